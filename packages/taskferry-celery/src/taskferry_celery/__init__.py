@@ -1,0 +1,1 @@
+"""Run Taskferry jobs on Celery."""

@@ -1,0 +1,1 @@
+"""Keep Taskferry jobs in PostgreSQL."""

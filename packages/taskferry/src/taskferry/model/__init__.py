@@ -1,0 +1,1 @@
+"""Plain values: jobs, options, policies and errors. Nothing here does I/O."""
