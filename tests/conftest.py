@@ -1,0 +1,67 @@
+"""Fixtures and settings for every test."""
+
+import os
+
+import hypothesis
+import pytest
+
+from tests.support import servers
+
+hypothesis.settings.register_profile(
+    "quick",
+    max_examples=50,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("quick")
+
+# No test, and no process it starts, may find real AWS credentials or go looking for them.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID=servers.MotoServer.access_key,
+    AWS_SECRET_ACCESS_KEY=servers.MotoServer.secret_key,
+    AWS_DEFAULT_REGION=servers.MotoServer.region,
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    """A missing server skips the test, except in CI, where it stays an error."""
+    try:
+        return (yield)
+    except servers.MissingBinary as missing:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(missing))
+
+
+pytest_runtest_call = pytest_runtest_setup
+
+
+def _session_server(server_class):
+    @pytest.fixture(scope="session")
+    def fixture():
+        with server_class() as server:
+            yield server
+
+    return fixture
+
+
+redis_server = _session_server(servers.RedisServer)
+rabbit_server = _session_server(servers.RabbitServer)
+postgres_server = _session_server(servers.PostgresServer)
+mongo_server = _session_server(servers.MongoServer)
+moto_server = _session_server(servers.MotoServer)
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """The URL of an empty database."""
+    url = postgres_server.create_database()
+    yield url
+    postgres_server.drop_database(url)
