@@ -1,0 +1,1 @@
+"""Values as bytes: encoding, signing and the envelope."""
