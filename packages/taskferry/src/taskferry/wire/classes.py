@@ -84,7 +84,7 @@ def join_namedtuple(cls: Any, fields: dict[str, Any]) -> Any:
 def split_dataclass(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The fields, and other attributes such as those set by `__post_init__`."""
     cls = type(value)
-    if cls.__eq__ is object.__eq__:
+    if not any("__eq__" in vars(base) for base in cls.__mro__[:-1]):
         raise ValueError("with eq=False no copy is equal to it")
     state: Any = object.__getstate__(value) or {}
     if type(state) is tuple:

@@ -23,7 +23,7 @@ COLLECTIONS = {cls.__name__: cls for cls in (list, tuple, set, frozenset)}
 MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict)}
 
 _TAGS: dict[type, str] = {cls: tag for tag, cls in (COLLECTIONS | MAPPINGS).items()}
-_WORTH_REMEMBERING = 128
+_WORTH_REMEMBERING = 8
 _PATH_STEPS = 8
 
 

@@ -10,7 +10,7 @@ import msgspec
 from taskferry.wire import frames
 from taskferry.wire.codec import MAPPINGS
 
-_BRACKETS = {"list": "[]", "tuple": "()", "set": "{}"}
+_BRACKETS = {"list": ("[", "]"), "tuple": ("(", ")"), "set": ("{", "}")}
 
 
 def preview(blob: bytes, limit: int) -> str:

@@ -105,6 +105,9 @@ class Sealer:
             else:
                 if len(body) <= MAX_BYTES:
                     return frames.compress(body) if self._compress else body
+                sizes = [len(_to_json(value)) for value in (*args, *kwargs.values(), headers)]
+                largest = sizes.index(max(sizes))
+                raise Refusal.too_large().naming(_subject(args, kwargs, names, largest))
         return self._pack_typed_call(args, kwargs, headers, names)
 
     def pack_each(
@@ -143,6 +146,7 @@ class Sealer:
             else:
                 if len(body) <= MAX_BYTES:
                     return frames.compress(body) if self._compress else body
+                raise Refusal.too_large().naming("the result")
         try:
             if self._pickles:
                 return self._finish(frames.PICKLED_VALUE + _pickle(value, in_call=False))
@@ -239,12 +243,9 @@ class Sealer:
             named = dict(zip(kwargs, done[len(args) :], strict=True))
             return self._finish(frames.TAGGED_CALL + _to_json((done[: len(args)], named, headers)))
         except Refusal as refusal:
-            labels = [repr(names[i]) if i < len(names) else i + 1 for i in range(len(args))]
-            labels += map(repr, kwargs)
             # With every argument written, only their total size can be at fault.
-            at = 0 if len(labels) == 1 else len(done)
-            subject = f"argument {labels[at]}" if at < len(labels) else "the call"
-            raise refusal.naming(subject) from refusal.__cause__
+            at = 0 if len(values) == 1 else len(done)
+            raise refusal.naming(_subject(args, kwargs, names, at)) from refusal.__cause__
         except UnicodeEncodeError:
             raise EncodeError(
                 "Keyword names and headers must be valid Unicode, without lone surrogates."
@@ -264,6 +265,15 @@ class Sealer:
         from taskferry.wire import pickling
 
         return pickling.load(payload, parents)
+
+
+def _subject(
+    args: Sequence[object], kwargs: Mapping[str, object], names: Sequence[str], at: int
+) -> str:
+    """What to call the argument at this index, counting keywords after positions."""
+    labels = [repr(names[i]) if i < len(names) else i + 1 for i in range(len(args))]
+    labels += map(repr, kwargs)
+    return f"argument {labels[at]}" if at < len(labels) else "the call"
 
 
 def _pickle(value: object, in_call: bool) -> bytes:
