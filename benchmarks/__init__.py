@@ -1,0 +1,1 @@
+"""Taskferry beside its peers. Run `python dev.py bench --help`."""

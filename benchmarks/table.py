@@ -1,0 +1,168 @@
+"""Who is compared with whom, on how many jobs, and the ratio that Taskferry aims for."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    module: str
+    variant: str = ""
+    server: str | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run. It yields a submit and a drain figure, so rows that need either share it."""
+
+    contender: Contender
+    load: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    figure: str
+    ours: Trial
+    peer: Trial
+    target: float | None = None
+
+
+def taskferry(variant: str, server: str | None = None) -> Contender:
+    return Contender("Taskferry", "taskferry", variant, server)
+
+
+HUEY = Contender(
+    "Huey",
+    "huey",
+    note="A process per CPU, default polling. It deletes a job as it takes it: a crash loses it.",
+)
+HUEY_NO_FSYNC = Contender("Huey, no fsync", "huey", "no-fsync", note="Power loss can lose jobs.")
+GIGQ = Contender(
+    "GigQ",
+    "gigq",
+    note="One thread. A workflow is not submitted atomically, and its time grows with the square "
+    "of its size, so GigQ gets a smaller one, which favours it.",
+)
+FLEXIQ = Contender("flexiq", "flexiq", note="Does not sync each commit: power loss can lose jobs.")
+PGQUEUER = Contender(
+    "PgQueuer",
+    "pgqueuer",
+    server="postgres",
+    note="asyncpg, uvloop, batches of 100. Payloads are raw bytes, no result is stored, and the "
+    "job runs on the event loop.",
+)
+PROCRASTINATE = Contender(
+    "Procrastinate", "procrastinate", server="postgres", note="Concurrency 8. Stores no result."
+)
+DRAMATIQ = Contender(
+    "Dramatiq",
+    "dramatiq",
+    server="redis",
+    note="Prefetch 256. Stores no result, and Redis does not sync each write.",
+)
+CELERY = Contender(
+    "Celery",
+    "celery",
+    server="redis",
+    note="Late acknowledgement, prefetch 64 per process, one producer for bulk. Stores no result.",
+)
+CELERY_RESULTS = Contender(
+    "Celery with results", "celery", "results", "redis", "Results go to Redis, without a sync."
+)
+DJANGO_Q = Contender(
+    "django-q2",
+    "django",
+    "q2",
+    note="Default cluster settings, but quiet and keeping every result. Both libraries get "
+    "persistent connections and WAL, and with MongoDB as broker keep their results in SQLite.",
+)
+DJANGO_Q_TUNED = Contender(
+    "django-q2, tuned", "django", "q2-tuned", note="Batches of 100, 10 ms polling, no recycling."
+)
+DJANGO = Contender("Taskferry", "django", "taskferry")
+SQLITE = taskferry("sqlite")
+
+
+def sqlite_rows() -> list[Row]:
+    def ours(load: str, count: int) -> Trial:
+        return Trial(SQLITE, load, count)
+
+    bulk, huey = ours("bulk", 100_000), Trial(HUEY, "loop", 2_500)
+    huey_threads = Trial(HUEY, "threads", 2_500)
+    unsynced = Trial(taskferry("sqlite-process"), "loop", 15_000)
+    return [
+        Row("sqlite drain", "drain", bulk, huey, 25),
+        Row("sqlite drain", "drain", bulk, Trial(HUEY_NO_FSYNC, "loop", 8_000)),
+        Row("sqlite drain", "drain", bulk, Trial(GIGQ, "loop", 1_000)),
+        Row("sqlite submit", "submit", ours("loop", 5_000), huey, 1.3),
+        Row("sqlite submit, 16 threads", "submit", ours("threads", 10_000), huey_threads, 3),
+        Row("sqlite submit, 64 coroutines", "submit", ours("coroutines", 10_000), huey_threads, 3),
+        Row("sqlite submit, process-safe", "submit", unsynced, Trial(FLEXIQ, "loop", 2_000), 2),
+        Row("sqlite bulk", "submit", bulk, Trial(FLEXIQ, "bulk", 3_000), 3),
+        Row("sqlite wake", "wake", ours("wake", 15), Trial(HUEY, "wake", 15), 25),
+        Row(
+            "sqlite workflow", "total", ours("workflow", 10_000), Trial(GIGQ, "workflow", 1000), 20
+        ),
+    ]
+
+
+def postgres_rows() -> list[Row]:
+    ours = taskferry("postgres", "postgres")
+    loop, bulk = Trial(ours, "loop", 2_500), Trial(ours, "bulk", 40_000)
+    pgqueuer, procrastinate = Trial(PGQUEUER, "bulk", 15_000), Trial(PROCRASTINATE, "loop", 800)
+    return [
+        Row("postgres drain", "drain", bulk, pgqueuer, 2),
+        Row("postgres drain", "drain", bulk, procrastinate),
+        Row("postgres submit", "submit", loop, procrastinate, 2),
+        Row("postgres submit", "submit", loop, Trial(PGQUEUER, "loop", 1_500), 1),
+        Row("postgres bulk", "submit", bulk, pgqueuer, 2),
+    ]
+
+
+def adapter_rows(engine: Contender, count: int, bulk: str, bulk_target: float) -> list[Row]:
+    name, ours = engine.module, taskferry(engine.module, engine.server)
+    loops = Trial(ours, "loop", count), Trial(engine, "loop", count)
+    bulks = Trial(ours, "bulk", count), Trial(engine, bulk, count)
+    return [
+        Row(f"{name} submit", "submit", *loops, 0.95),
+        Row(f"{name} bulk", "submit", *bulks, bulk_target),
+        Row(f"{name} drain", "drain", *loops, 0.95),
+    ]
+
+
+def django_rows(database: str, drain_target: float) -> list[Row]:
+    def trial(contender: Contender, count: int) -> Trial:
+        return Trial(
+            replace(contender, server=None if database == "sqlite" else database), "loop", count
+        )
+
+    name, ours, peer = f"django {database}", trial(DJANGO, 4_000), trial(DJANGO_Q, 300)
+    rows = [
+        Row(f"{name} drain", "drain", ours, peer, drain_target),
+        Row(f"{name} drain", "drain", ours, trial(DJANGO_Q_TUNED, 300)),
+    ]
+    if database == "sqlite":
+        rows.append(Row(f"{name} async_task", "submit", ours, peer, 4))
+    return rows
+
+
+ROWS = [
+    *sqlite_rows(),
+    *postgres_rows(),
+    *adapter_rows(DRAMATIQ, 4_000, "loop", 3),
+    Row(
+        "dramatiq with store drain",
+        "drain",
+        Trial(taskferry("dramatiq-store", "redis"), "bulk", 10_000),
+        Trial(CELERY_RESULTS, "loop", 1_200),
+        3,
+    ),
+    *adapter_rows(PROCRASTINATE, 800, "bulk", 0.95),
+    *adapter_rows(CELERY, 1_500, "bulk", 0.95),
+    *django_rows("sqlite", 50),
+    *django_rows("postgres", 50),
+    *django_rows("mongodb", 5),
+]
