@@ -6,6 +6,7 @@ import hypothesis
 import pytest
 
 from tests.support import servers
+from tests.support.ironmq import IronServer
 
 hypothesis.settings.register_profile(
     "quick",
@@ -57,6 +58,7 @@ rabbit_server = _session_server(servers.RabbitServer)
 postgres_server = _session_server(servers.PostgresServer)
 mongo_server = _session_server(servers.MongoServer)
 moto_server = _session_server(servers.MotoServer)
+iron_server = _session_server(IronServer)
 
 
 @pytest.fixture
