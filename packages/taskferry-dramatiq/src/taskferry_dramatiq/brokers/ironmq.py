@@ -61,7 +61,7 @@ class IronTransport(LeasingTransport):
         url.refuse_others("lease", "tls")
         if tls is None or not (tls or self._local):
             raise ValueError("tls must be true, or false for a loopback host only")
-        origin = f"{'https' if tls else 'http'}://{url.parts.netloc.rpartition('@')[2]}"
+        origin = httpx.URL(scheme="https" if tls else "http", host=host, port=url.parts.port)
         self._base = f"{origin}/3/projects/{quote(url.user, safe='')}/queues/"
         self._token = url.password
         self._client = PerProcess(self._connect)
@@ -85,7 +85,7 @@ class IronTransport(LeasingTransport):
                 raise
 
     def claim(self, queue: str, count: int, wait: float) -> list[Lease]:
-        terms = {"n": count, "timeout": self.lease_seconds, "wait": min(math.ceil(wait), 20)}
+        terms = {"n": count, "timeout": self.lease_seconds, "wait": min(int(wait), 20)}
         reply = self._request("POST", f"{queue}/reservations", terms, allow=[404])
         return [
             Lease(each["id"], each["reservation_id"], each["body"].encode(_TEXT, "replace"))

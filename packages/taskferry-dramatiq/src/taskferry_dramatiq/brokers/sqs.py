@@ -118,7 +118,7 @@ class SQSTransport(LeasingTransport):
                 QueueUrl=url,
                 MaxNumberOfMessages=count,
                 VisibilityTimeout=self.lease_seconds,
-                WaitTimeSeconds=min(math.ceil(wait), 20),
+                WaitTimeSeconds=min(int(wait), 20),
             )
         return [
             Lease(each["MessageId"], each["ReceiptHandle"], _decode(each["Body"]))

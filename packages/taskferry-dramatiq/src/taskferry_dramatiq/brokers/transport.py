@@ -42,7 +42,8 @@ class Transport(ABC):
 
     def __init__(self, broker: dramatiq.Broker) -> None:
         self.broker = broker
-        self._failures = (*self._errors, OSError, dramatiq.BrokerError, BackendError)
+        common = (OSError, dramatiq.BrokerError, BackendError)
+        self._failures: tuple[type[Exception], ...] = (*self._errors, *common)
         self._hardened = False
         self._checked_queues: set[str] = set()
 
@@ -84,7 +85,9 @@ class Transport(ABC):
 
     def describe(self, error: Exception) -> str:
         """The engine's own account of an error, without secrets."""
-        return redact(f"{type(error).__name__}: {str(error) or repr(error)}", self._secrets())
+        # Later lines can quote the request, as AWS does, session token included.
+        summary = (str(error) or repr(error)).partition("\n")[0]
+        return redact(f"{type(error).__name__}: {summary}", self._secrets())
 
     @abstractmethod
     def _harden(self) -> None: ...
