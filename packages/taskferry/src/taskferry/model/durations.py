@@ -3,6 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime, timedelta
+from typing import overload
 
 from taskferry.model.errors import InvalidOption
 
@@ -75,6 +76,10 @@ def timestamp(value: object, name: str) -> float:
     return moment.timestamp()
 
 
+@overload
+def moment(stamp: float) -> datetime: ...
+@overload
+def moment(stamp: None) -> None: ...
 def moment(stamp: float | None) -> datetime | None:
     """The reverse of `timestamp`, in UTC."""
     return None if stamp is None else datetime.fromtimestamp(stamp, UTC)

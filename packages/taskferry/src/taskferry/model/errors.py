@@ -1,4 +1,4 @@
-"""Every error Taskferry raises. Each message names the cause and, where there is one, the remedy."""
+"""Every error Taskferry raises. Each message names the cause, and the remedy if there is one."""
 
 from collections.abc import Iterable
 

@@ -1,0 +1,1 @@
+"""Running one job: tasks, the registry, job context and middleware."""

@@ -1,0 +1,125 @@
+"""Writing new jobs."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from msgspec import Struct
+
+from taskferry.model import ids
+from taskferry.model.claim import Link
+from taskferry.model.options import Plan
+from taskferry.store.dialect import Session, Topic
+from taskferry.wire.sealer import Sealer
+from taskferry.wire.seals import seal_job
+
+
+class StepRow(Struct):
+    """A step of a workflow. `parents` are the indexes of earlier steps."""
+
+    plan: Plan
+    body: bytes
+    parents: Sequence[int]
+    takes_inputs: bool
+
+
+def enqueue(
+    db: Session,
+    sealer: Sealer,
+    plan: Plan,
+    bodies: Sequence[bytes],
+    *,
+    as_map: bool = False,
+    schedule: str | None = None,
+) -> range:
+    """Write one job per body, and return their ids.
+
+    With a `dedup_key` there is one body, and the id is that of the job that holds the key.
+    """
+    if plan.dedup_key is not None:
+        # Should a rival insert first, the index raises Conflict and the retry finds its job.
+        holder = db.value(
+            "SELECT id FROM taskferry_jobs WHERE task = ? AND dedup_key = ?",
+            plan.task,
+            plan.dedup_key,
+        )
+        if holder is not None:
+            return range(holder, holder + 1)
+    members = ids.take(len(bodies))
+    shared = _columns(db, plan)
+    if as_map:
+        shared["batch"] = ids.batch_id(ids.MAP, members)
+    if schedule is not None:
+        shared["schedule"] = schedule
+    payloads = _sealed(sealer, plan, members, bodies) if sealer.signs else bodies
+    db.insert("taskferry_jobs", shared, {"id": members, "payload": payloads})
+    return members
+
+
+def enqueue_workflow(db: Session, sealer: Sealer, name: str, steps: Sequence[StepRow]) -> range:
+    """Write every step and dependency, and return the steps' ids."""
+    members = ids.take(len(steps))
+    batch = ids.batch_id(ids.WORKFLOW, members)
+    db.run("INSERT INTO taskferry_workflows VALUES (?, ?, ?)", batch, name, db.now())
+    links = [Link.INPUTS if step.parents and step.takes_inputs else 0 for step in steps]
+    edges = [
+        (child, position, members[parent])
+        for child, step in zip(members, steps, strict=True)
+        for position, parent in enumerate(step.parents)
+    ]
+    for parent in {parent for step in steps for parent in step.parents}:
+        links[parent] |= Link.CHILDREN
+
+    def kind(index: int) -> tuple[str, bool]:
+        return steps[index].plan.task, bool(steps[index].parents)
+
+    # Steps with one plan go in one statement, wherever they stand in the graph.
+    for (plan, waits), run in groupby(
+        sorted(range(len(steps)), key=kind), lambda at: (steps[at].plan, bool(steps[at].parents))
+    ):
+        indexes = list(run)
+        own = [members[index] for index in indexes]
+        shared = _columns(db, plan) | {"batch": batch} | ({"state": "waiting"} if waits else {})
+        columns: dict[str, Sequence[object]] = {
+            "id": own,
+            "links": [links[index] for index in indexes],
+            "pending": [len(steps[index].parents) for index in indexes],
+            "payload": _sealed(sealer, plan, own, [steps[index].body for index in indexes]),
+        }
+        db.insert("taskferry_jobs", shared, columns)
+    if edges:
+        names = ("child", "position", "parent")
+        db.insert("taskferry_edges", {}, dict(zip(names, zip(*edges, strict=True), strict=True)))
+    return members
+
+
+def _sealed(sealer: Sealer, plan: Plan, own: Sequence[int], bodies: Sequence[bytes]) -> list[bytes]:
+    return [
+        seal_job(sealer, body, id, plan.task, plan.policy)
+        for id, body in zip(own, bodies, strict=True)
+    ]
+
+
+def _columns(db: Session, plan: Plan) -> dict[str, object]:
+    """The columns that a plan sets. The rest are left out, since each costs time to bind."""
+    now = db.now()
+    columns = {"state": "queued", "queue": plan.queue, "task": plan.task, "created_at": now}
+    if (due := plan.due(now)) > now:
+        columns["state"], columns["run_at"] = "scheduled", due
+        db.wake(Topic.NEWS)
+    else:
+        db.wake(Topic.WORK)
+    if (deadline := plan.deadline(now)) is not None:
+        columns["expires_at"] = deadline
+    if plan.priority:
+        columns["priority"] = plan.priority
+    if plan.policy:
+        columns["policy"] = plan.policy
+    if plan.dedup_key:
+        columns["dedup_key"] = plan.dedup_key
+    if plan.limit_key:
+        columns["limit_key"] = plan.limit_key
+    if plan.group:
+        columns["group_name"] = plan.group
+    if plan.label:
+        columns["label"] = plan.label
+    return columns

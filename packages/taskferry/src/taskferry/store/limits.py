@@ -1,0 +1,149 @@
+"""Concurrency and rate limits.
+
+A running job is its own permit, so no permit can outlive a dead worker. A job that finds its
+limit full is parked: it stays queued, but out of the way of claims until there may be room.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+import msgspec
+
+from taskferry.model.limit import Limit
+from taskferry.store.dialect import Session, Topic
+
+# Starts this close together, as a share of the rate's period, share an entry in the log.
+_GRAIN = 1 / 50
+
+NEXT_WAKE = "SELECT min(wake_at) FROM taskferry_limits WHERE wake_at IS NOT NULL"
+
+
+class _Key(msgspec.Struct):
+    # Pairs of when starts leave the rate's window, and how many.
+    starts: list[tuple[float, int]] = []
+    crowded: bool = False
+    wake_at: float | None = None
+    changed: bool = False
+    # How many more could start, by the limit of the last job admitted.
+    room: float = 0
+
+
+class Gate:
+    """Admits or parks the limited jobs of one claim. Call `close` before the claim commits."""
+
+    def __init__(self, db: Session) -> None:
+        db.lock("limits")
+        self._db = db
+        self._now = db.now()
+        self._keys: dict[str, _Key] = {}
+        self._running = Counter(
+            key
+            for (key,) in db.rows("SELECT limit_key FROM taskferry_jobs WHERE state = 'running'")
+        )
+
+    def admit(self, limit: Limit) -> bool:
+        """Take a permit, or note that a job is about to be parked behind the limit."""
+        key = self._keys.get(limit.key) or self._load(limit.key)
+        room = (
+            math.inf if limit.concurrency is None else limit.concurrency - self._running[limit.key]
+        )
+        if room > 0 and limit.window:
+            room = min(room, limit.window[0] - sum(count for _, count in key.starts))
+            if room <= 0:
+                key.wake_at = min(until for until, _ in key.starts)
+        if room <= 0:
+            key.crowded = key.changed = True
+            key.room = 0
+            return False
+        self._running[limit.key] += 1
+        key.room = room - 1
+        if limit.window:
+            self._log_start(key, limit.window[1])
+        return True
+
+    def close(self) -> None:
+        for name, key in self._keys.items():
+            if key.changed:
+                self._db.run(
+                    """INSERT INTO taskferry_limits VALUES (?, ?, ?, ?, ?) ON CONFLICT (name)
+                    DO UPDATE SET starts = excluded.starts, crowded = excluded.crowded,
+                    wake_at = excluded.wake_at, idle_at = excluded.idle_at""",
+                    name,
+                    msgspec.json.encode(key.starts).decode(),
+                    int(key.crowded),
+                    key.wake_at,
+                    max((until for until, _ in key.starts), default=self._now),
+                )
+                if key.wake_at is not None:
+                    self._db.wake(Topic.NEWS)
+            if key.crowded and key.room > 0:
+                _unpark(self._db, name, int(min(key.room, 500)))
+
+    def _load(self, name: str) -> _Key:
+        key = self._keys[name] = _Key()
+        for starts, crowded, key.wake_at in self._db.rows(
+            "SELECT starts, crowded, wake_at FROM taskferry_limits WHERE name = ?", name
+        ):
+            log = msgspec.json.decode(starts, type=list[tuple[float, int]])
+            key.starts = [entry for entry in log if entry[0] > self._now]
+            key.crowded = bool(crowded)
+        return key
+
+    def _log_start(self, key: _Key, period: float) -> None:
+        # Rounding up keeps the log short, and can only make the limit stricter.
+        grain = period * _GRAIN
+        until = math.ceil((self._now + period) / grain) * grain
+        count = key.starts.pop()[1] if key.starts and key.starts[-1][0] == until else 0
+        key.starts.append((until, count + 1))
+        key.changed = True
+        if key.crowded and key.room <= 0:
+            key.wake_at = key.starts[0][0]
+
+
+def park(db: Session, jobs: Collection[int]) -> None:
+    db.run("UPDATE taskferry_jobs SET parked = 1 WHERE id {ids}", db.ids(jobs))
+
+
+def vacate(db: Session, keys: Iterable[str | None]) -> None:
+    """Give others a turn, now that a job with each of these keys no longer runs or wants to."""
+    freed = Counter(key for key in keys if key is not None)
+    if freed:
+        db.lock("limits")
+    for name, count in freed.items():
+        if db.value("SELECT crowded FROM taskferry_limits WHERE name = ?", name):
+            _unpark(db, name, count)
+
+
+def wake_due(db: Session) -> None:
+    """Give a turn to jobs whose rate has room again."""
+    db.lock("limits")
+    for (name,) in db.rows(
+        "SELECT name FROM taskferry_limits WHERE wake_at <= ? LIMIT 500", db.now()
+    ):
+        db.run("UPDATE taskferry_limits SET wake_at = NULL WHERE name = ?", name)
+        _unpark(db, name, 1)
+
+
+def forget_idle(db: Session) -> None:
+    """Drop the rows of keys that hold nothing back and remember no start."""
+    db.lock("limits")
+    db.run("DELETE FROM taskferry_limits WHERE crowded = 0 AND idle_at <= ?", db.now())
+
+
+def _unpark(db: Session, name: str, count: int) -> None:
+    """Unpark the best jobs of every queue, since any one queue may have no worker."""
+    parked = "FROM taskferry_jobs WHERE parked = 1 AND limit_key = ?"
+    queue = db.value(f"SELECT min(queue) {parked}", name)
+    if queue is None:
+        db.run("UPDATE taskferry_limits SET crowded = 0 WHERE name = ?", name)
+    while queue is not None:
+        best = db.rows(
+            f"SELECT id {parked} AND queue = ? ORDER BY priority DESC, id LIMIT ? {{skip_locked}}",
+            name,
+            queue,
+            count,
+        )
+        db.run("UPDATE taskferry_jobs SET parked = 0 WHERE id {ids}", db.ids(id for (id,) in best))
+        db.wake(Topic.WORK)
+        queue = db.value(f"SELECT min(queue) {parked} AND queue > ?", name, queue)

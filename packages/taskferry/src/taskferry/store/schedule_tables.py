@@ -1,0 +1,3 @@
+"""The tables of schedules."""
+
+SCHEDULE_TABLES: tuple[str, ...] = ()

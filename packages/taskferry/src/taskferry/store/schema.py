@@ -1,0 +1,146 @@
+"""The tables, and the migrations that create them."""
+
+import os
+
+from taskferry.store.dialect import Session
+from taskferry.store.schedule_tables import SCHEDULE_TABLES
+
+# Jobs that are neither ready nor running. Queries repeat it to qualify for the partial index.
+AT_REST = "state NOT IN ('queued', 'running')"
+EXPIRABLE = "expires_at IS NOT NULL AND attempt = 0 AND finished_at IS NULL"
+
+# Times are seconds since the epoch. Every index but the primary key is partial, so a plain job is
+# in just one at a time, and finished jobs never slow a claim.
+_INITIAL = (
+    "CREATE TABLE taskferry_meta (version INTEGER NOT NULL, identity {text} NOT NULL)",
+    # attempt: starts so far. spent: those that count against max_attempts. pending: parents yet
+    # to succeed. broken: parents that ended otherwise. parked: waiting behind its limit.
+    # The blobs come last, so that reading any other column never pages through them.
+    """CREATE TABLE taskferry_jobs (
+        id {bigint} PRIMARY KEY,
+        state {text} NOT NULL,
+        queue {text} NOT NULL,
+        task {text} NOT NULL,
+        priority INTEGER NOT NULL DEFAULT 0,
+        attempt INTEGER NOT NULL DEFAULT 0,
+        spent INTEGER NOT NULL DEFAULT 0,
+        losses INTEGER NOT NULL DEFAULT 0,
+        links INTEGER NOT NULL DEFAULT 0,
+        pending INTEGER NOT NULL DEFAULT 0,
+        broken INTEGER NOT NULL DEFAULT 0,
+        parked INTEGER NOT NULL DEFAULT 0,
+        cancelling INTEGER NOT NULL DEFAULT 0,
+        created_at {real} NOT NULL,
+        run_at {real},
+        expires_at {real},
+        started_at {real},
+        finished_at {real},
+        worker {text},
+        policy {text} NOT NULL DEFAULT '',
+        dedup_key {text},
+        limit_key {text},
+        group_name {text},
+        batch {text},
+        label {text},
+        schedule {text},
+        progress {text},
+        payload {blob} NOT NULL,
+        result {blob}
+    )""",
+    """CREATE INDEX taskferry_jobs_ready ON taskferry_jobs (queue, parked, priority DESC, id)
+        WHERE state = 'queued'""",
+    """CREATE INDEX taskferry_jobs_running ON taskferry_jobs (worker, cancelling)
+        WHERE state = 'running'""",
+    f"""CREATE INDEX taskferry_jobs_at_rest ON taskferry_jobs (state, queue, finished_at, spent)
+        WHERE {AT_REST}""",
+    "CREATE INDEX taskferry_jobs_due ON taskferry_jobs (run_at) WHERE state = 'scheduled'",
+    f"CREATE INDEX taskferry_jobs_expiry ON taskferry_jobs (expires_at) WHERE {EXPIRABLE}",
+    """CREATE UNIQUE INDEX taskferry_jobs_dedup ON taskferry_jobs (task, dedup_key)
+        WHERE dedup_key IS NOT NULL""",
+    """CREATE INDEX taskferry_jobs_group ON taskferry_jobs (group_name, id)
+        WHERE group_name IS NOT NULL""",
+    """CREATE INDEX taskferry_jobs_parked ON taskferry_jobs (limit_key, queue, priority DESC, id)
+        WHERE parked = 1""",
+    # Only attempts that did not succeed: the job's own row describes the one that did.
+    """CREATE TABLE taskferry_attempts (
+        job_id {bigint} NOT NULL,
+        number INTEGER NOT NULL,
+        outcome {text} NOT NULL,
+        worker {text},
+        started_at {real},
+        finished_at {real},
+        error_type {text},
+        error_message {text},
+        traceback {text},
+        PRIMARY KEY (job_id, number)
+    )""",
+    # position: the parent's place among the child's parents, or -1 if the child is its hook.
+    """CREATE TABLE taskferry_edges (
+        child {bigint} NOT NULL,
+        position INTEGER NOT NULL,
+        parent {bigint} NOT NULL,
+        PRIMARY KEY (child, position)
+    ) {clustered}""",
+    "CREATE INDEX taskferry_edges_parent ON taskferry_edges (parent)",
+    """CREATE TABLE taskferry_workflows (
+        id {text} PRIMARY KEY,
+        name {text} NOT NULL,
+        created_at {real} NOT NULL
+    ) {clustered}""",
+    "CREATE INDEX taskferry_workflows_name ON taskferry_workflows (name, id)",
+    # starts: recent starts as JSON. wake_at: when to look again at the jobs parked behind it.
+    """CREATE TABLE taskferry_limits (
+        name {text} PRIMARY KEY,
+        starts {text} NOT NULL,
+        crowded INTEGER NOT NULL,
+        wake_at {real},
+        idle_at {real} NOT NULL
+    ) {clustered}""",
+    "CREATE INDEX taskferry_limits_wake ON taskferry_limits (wake_at) WHERE wake_at IS NOT NULL",
+    """CREATE TABLE taskferry_workers (
+        id {text} PRIMARY KEY,
+        host {text} NOT NULL,
+        pid INTEGER NOT NULL,
+        queues {text},
+        slots INTEGER NOT NULL,
+        in_process INTEGER NOT NULL,
+        default_attempts INTEGER NOT NULL,
+        memory {bigint},
+        started_at {real} NOT NULL,
+        heartbeat_at {real} NOT NULL,
+        lease_until {real} NOT NULL
+    ) {clustered}""",
+    "CREATE TABLE taskferry_paused (queue {text} PRIMARY KEY) {clustered}",
+    # waiting: tickets sent and not yet redeemed. patience: how long to wait before doubting them.
+    """CREATE TABLE taskferry_tickets (
+        queue {text} PRIMARY KEY,
+        waiting INTEGER NOT NULL,
+        moved_at {real} NOT NULL,
+        patience {real} NOT NULL
+    ) {clustered}""",
+)
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_INITIAL + SCHEDULE_TABLES,)
+VERSION = len(MIGRATIONS)
+
+
+def installed(db: Session) -> tuple[int, str]:
+    """The schema's version, 0 if there is none, and the store's random identity."""
+    if "taskferry_meta" not in db.tables():
+        return 0, ""
+    ((version, identity),) = db.rows("SELECT version, identity FROM taskferry_meta")
+    return version, identity
+
+
+def migrate(db: Session) -> int:
+    """Apply what is missing, and return the version found. It is safe to repeat and to race."""
+    db.lock("migrate")
+    found, _ = installed(db)
+    for statements in MIGRATIONS[found:]:
+        for statement in statements:
+            db.run(statement)
+    if not found:
+        db.run("INSERT INTO taskferry_meta VALUES (?, ?)", VERSION, os.urandom(8).hex())
+    elif found < VERSION:
+        db.run("UPDATE taskferry_meta SET version = ?", VERSION)
+    return found

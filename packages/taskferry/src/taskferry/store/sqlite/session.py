@@ -1,0 +1,90 @@
+"""The store's SQL, in SQLite's words."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+
+import msgspec
+
+from taskferry.store.dialect import Row, Session, Topic
+
+_TOKENS = {
+    "ids": "IN (SELECT value FROM json_each(?))",
+    # There is one writer at a time, so rows need no locks.
+    "for_update": "",
+    "skip_locked": "",
+    "for_key_share": "",
+    "bigint": "INTEGER",
+    "real": "REAL",
+    "text": "TEXT",
+    "blob": "BLOB",
+    "clustered": "WITHOUT ROWID",
+}
+
+# Rows per INSERT. A few sizes cover any count, and keep the statement cache small.
+_CHUNKS = (256, 16, 1)
+
+
+@lru_cache(maxsize=512)
+def _translate(sql: str) -> str:
+    return sql.format_map(_TOKENS)
+
+
+@lru_cache(maxsize=512)
+def _insert_sql(table: str, shared: tuple[str, ...], columns: tuple[str, ...], count: int) -> str:
+    head = f"INSERT INTO {table} ({', '.join(shared + columns)})"
+    if count == 1:
+        return f"{head} VALUES ({', '.join('?' * len(shared + columns))})"
+    row = f"({', '.join('?' * len(columns))})"
+    return f"{head} SELECT {'?, ' * len(shared)} * FROM (VALUES {', '.join([row] * count)})"
+
+
+class SQLiteSession(Session):
+    """`topics` collects the wake-ups for the dialect to send after the commit."""
+
+    def __init__(self, connection: sqlite3.Connection, now: Callable[[], float]) -> None:
+        self.connection = connection
+        self.now = now
+        self.topics: set[Topic] = set()
+        # A plain cursor: the caller's connection may have a row factory of its own.
+        self.cursor = sqlite3.Cursor(connection)
+
+    def rows(self, sql: str, *parameters: object) -> Sequence[Row]:
+        return self.cursor.execute(_translate(sql), parameters).fetchall()
+
+    def run(self, sql: str, *parameters: object) -> int:
+        return self.cursor.execute(_translate(sql), parameters).rowcount
+
+    def insert(
+        self, table: str, shared: Mapping[str, object], columns: Mapping[str, Sequence[object]]
+    ) -> None:
+        names = table, tuple(shared), tuple(columns)
+        values = [*shared.values(), *chain.from_iterable(zip(*columns.values(), strict=True))]
+        at, width = len(shared), len(columns)
+        if len(values) == at + width:
+            self.cursor.execute(_insert_sql(*names, 1), values)
+            return
+        constants = values[:at]
+        for count in _CHUNKS:
+            while len(values) - at >= count * width:
+                chunk = values[at : at + count * width]
+                self.cursor.execute(_insert_sql(*names, count), constants + chunk)
+                at += count * width
+
+    def update(self, sql: str, types: Sequence[type], rows: Sequence[Row]) -> None:
+        self.cursor.executemany(sql, rows)
+
+    def ids(self, values: Iterable[int]) -> object:
+        return msgspec.json.encode(list(values)).decode()
+
+    def tables(self) -> set[str]:
+        return {
+            name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type = 'table'")
+        }
+
+    def lock(self, name: str) -> None:
+        pass
+
+    def wake(self, topic: Topic) -> None:
+        self.topics.add(topic)

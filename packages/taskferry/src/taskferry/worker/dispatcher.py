@@ -1,0 +1,288 @@
+"""The seam through which an engine's own worker runs Taskferry jobs."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from contextvars import copy_context
+from functools import cached_property
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from taskferry.backend import Backend
+from taskferry.model.capability import Capability
+from taskferry.model.claim import Incident
+from taskferry.model.errors import BackendError, ConfigError, JobExpired
+from taskferry.model.failure import Failure
+from taskferry.model.job import Outcome
+from taskferry.model.names import import_object
+from taskferry.model.policy import DEFAULT_ATTEMPTS, NO_POLICY, Policy
+from taskferry.model.state import State
+from taskferry.run.context import RunningJob, Site
+from taskferry.run.middleware import announce
+from taskferry.run.registry import FunctionRegistry
+from taskferry.run.runner import Runner, complete_policy, failure_of
+from taskferry.store.store import Store
+from taskferry.wire.envelope import Envelope, Ticket, unwrap
+from taskferry.wire.sealer import Sealer
+from taskferry.wire.seals import open_job
+from taskferry.worker.setup import Settings, Setup
+
+if TYPE_CHECKING:
+    from taskferry.worker.loop import JobLoop
+    from taskferry.worker.ticketing import Lodger
+
+
+class Host(Protocol):
+    """A runtime, as a dispatcher needs it."""
+
+    def engine_setup(self, engine: str, backend: str | None) -> Setup: ...
+
+
+class Verdict(Struct, frozen=True):
+    """What the engine should do with a message.
+
+    `SUCCEEDED`: acknowledge it. `SCHEDULED`: deliver it again after `retry_in` seconds, as the
+    next attempt. `FAILED`, `EXPIRED` or `CANCELLED`: never deliver it again.
+    """
+
+    state: State
+    retry_in: float = 0.0
+    failure: Failure | None = None
+
+
+_DONE = Verdict(State.SUCCEEDED)
+
+
+class _Delivery(Struct):
+    """A message on its way through: what is known so far, for the verdict if it stops there."""
+
+    attempt: int
+    id: str = "?"
+    task: str = "?"
+    queue: str = "?"
+    policy: Policy = NO_POLICY
+    job: RunningJob | None = None
+
+
+class Dispatcher:
+    """Runs the bodies that a `Backend` sent. An adapter makes one for its dispatch actor.
+
+    `runtime`, or its import path, supplies the registry, keys, middleware and store of its backend
+    whose factory is `engine`; `backend` picks among several. `registry` alone is enough without
+    those. `default_attempts` applies to jobs whose submit and task set none.
+    """
+
+    def __init__(
+        self,
+        engine: str,
+        *,
+        registry: FunctionRegistry | None = None,
+        runtime: Host | str | None = None,
+        backend: str | None = None,
+        default_attempts: int = DEFAULT_ATTEMPTS,
+    ) -> None:
+        if type(default_attempts) is not int or default_attempts < 1:
+            raise ConfigError(f"A job needs at least one attempt, not {default_attempts!r}.")
+        self.default_attempts = default_attempts
+        self._engine = engine
+        self._registry = registry
+        self._runtime = runtime
+        self._backend = backend
+        self._lock = threading.RLock()
+        self._started_in = 0
+        self._settings = Settings(default_attempts=default_attempts)
+        self._lodger: Lodger | None = None
+        self._loop: JobLoop | None = None
+        self._stopping = False
+
+    @cached_property
+    def setup(self) -> Setup:
+        """Resolved on first use, so that a runtime and its worker module may name each other."""
+        if self._runtime is None:
+            registry = self._registry or FunctionRegistry()
+            runner = Runner(registry, Sealer(allows=registry.allows))
+            return Setup(name=self._engine, capabilities=Backend.capabilities, runner=runner)
+        host = import_object(self._runtime) if isinstance(self._runtime, str) else self._runtime
+        setup: Setup = host.engine_setup(self._engine, self._backend)
+        if self._registry is None:
+            return setup
+        return replace(
+            setup, runner=Runner(self._registry, setup.runner.sealer, setup.runner.middleware)
+        )
+
+    @cached_property
+    def _site(self) -> Site:
+        # A whole job in a message has no row in any store, whatever this worker has.
+        stored = {Capability.PROGRESS, Capability.LIMIT, Capability.WORKFLOW}
+        return Site(self.setup.name, self.setup.capabilities - stored)
+
+    def check_store(self, store: Store | None) -> None:
+        """Raise unless a producer with this store and this dispatcher agree."""
+        own = self.setup.store
+        if own is store or (own and store and own.dialect.location == store.dialect.location):
+            return
+        if not (own and store and own.identity == store.identity):
+            raise self._disagreement(store.dialect.location if store else "no store")
+
+    def _disagreement(self, theirs: str) -> ConfigError:
+        store = self.setup.store
+        return ConfigError(
+            f"The producer uses {theirs}, but the {self._engine} worker uses "
+            f"{store.dialect.location if store else 'no store'}. Give both the same 'store', and "
+            "build the worker's dispatch actor with runtime=."
+        )
+
+    def start(self, queues: Iterable[str] | None = None, grace: float | None = None) -> None:
+        """Call when a worker process starts. With a store, its housekeeper begins.
+
+        `queues` only describes the worker to operators.
+        """
+        with self._lock:
+            if self._started_in != os.getpid() or self._stopping:
+                served = None if queues is None else tuple(queues)
+                self._settings = replace(self._settings, queues=served)
+                if grace is not None:
+                    self._settings = replace(self._settings, grace=grace)
+                self._lodger, self._loop, self._stopping = None, None, False
+                if self._lodge() is None:
+                    self.setup.runner.start()
+                self._started_in = os.getpid()
+
+    def _lodge(self) -> "Lodger | None":
+        setup = self.setup
+        with self._lock:
+            gone = self._lodger is None or self._lodger.stopped
+            if setup.store and setup.engine and gone and not self._stopping:
+                from taskferry.worker.ticketing import Lodger
+
+                self._lodger = Lodger(setup, setup.store, setup.engine, self._settings)
+            return self._lodger
+
+    def wind_down(self) -> None:
+        """Call when the worker begins to stop, so that tickets start no further jobs."""
+        self._stopping = True
+        if self._lodger and self._started_in == os.getpid():
+            self._lodger.wind_down()
+
+    def stop(self) -> None:
+        """Call before the worker process exits. It waits for jobs and reports them."""
+        self.wind_down()
+        if self._lodger and self._started_in == os.getpid():
+            self._lodger.stop()
+
+    def dispatch(
+        self,
+        body: str,
+        attempt: int = 1,
+        *,
+        id: str | None = None,
+        cancelled: Callable[[], bool] | None = None,
+    ) -> Verdict:
+        """Run one message on this thread. Whatever its job does, this only returns.
+
+        `id` is the one that `Backend.send` returned, if it made its own. `cancelled` answers
+        `current_job().cancelled`.
+        """
+        delivery = _Delivery(attempt)
+        try:
+            call = copy_context().run(self._begin, body, delivery, id, cancelled)
+            if call is not None:
+                self._run_on_loop(call)
+        except BaseException as error:
+            return self._judge(delivery, error)
+        return self._judge(delivery, None)
+
+    async def adispatch(
+        self,
+        body: str,
+        attempt: int = 1,
+        *,
+        id: str | None = None,
+        cancelled: Callable[[], bool] | None = None,
+    ) -> Verdict:
+        """`dispatch` for an engine that runs on an event loop, which this never blocks."""
+        import asyncio
+
+        delivery = _Delivery(attempt)
+        try:
+            call = await asyncio.to_thread(self._begin, body, delivery, id, cancelled)
+            if call is not None:
+                await call
+        except BaseException as error:
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                raise
+            return self._judge(delivery, error)
+        return self._judge(delivery, None)
+
+    def _begin(
+        self, body: str, delivery: _Delivery, id: str | None, cancelled: Callable[[], bool] | None
+    ) -> Coroutine[Any, Any, Any] | None:
+        """Run all that is synchronous, and return the coroutine that remains, if any."""
+        if self._started_in != os.getpid():
+            self.start()
+        message = unwrap(body)
+        if isinstance(message, Ticket):
+            self._redeem(message)
+            return None
+        job = self._open(message, delivery, id or message.id)
+        job.stop_probe = cancelled
+        delivery.job = job
+        value = self.setup.runner.call(job)
+        return value if type(value) is CoroutineType else None
+
+    def _open(self, envelope: Envelope, delivery: _Delivery, id: str) -> RunningJob:
+        runner = self.setup.runner
+        delivery.id, delivery.task, delivery.queue = id, envelope.task, envelope.queue
+        body = open_job(
+            runner.sealer, envelope.payload, envelope.id, envelope.task, envelope.policy
+        )
+        if envelope.expires_at and delivery.attempt == 1 and time.time() >= envelope.expires_at:
+            raise JobExpired(f"Job {id} did not start before its deadline.")
+        target = runner.registry.resolve(envelope.task)
+        delivery.policy = complete_policy(envelope.policy, target, self._site)
+        return runner.open(id, target, body, envelope.queue, delivery.attempt, self._site)
+
+    def _redeem(self, ticket: Ticket) -> None:
+        store = self.setup.store
+        try:
+            if store is None or store.identity != ticket.store:
+                raise self._disagreement("another store" if store else "a store")
+        except BackendError:
+            # The housekeeper reports the outage, and sends new tickets once it is over.
+            return
+        if lodger := self._lodge():
+            lodger.redeem(ticket.queue)
+
+    def _run_on_loop(self, call: Coroutine[Any, Any, Any]) -> None:
+        from taskferry.worker.loop import JobLoop
+
+        with self._lock:
+            self._loop = self._loop or JobLoop()
+        self._loop.run(call)
+
+    def _judge(self, delivery: _Delivery, error: BaseException | None) -> Verdict:
+        job = delivery.job
+        if job is not None and job.stop_noticed:
+            return Verdict(State.CANCELLED)
+        if error is None:
+            return _DONE
+        failure = failure_of(error, job)
+        state, wait = State.FAILED, None
+        if job is None and isinstance(error, JobExpired | ConfigError):
+            state = State.EXPIRED if isinstance(error, JobExpired) else State.FAILED
+            failure = Failure(failure.type, failure.message, permanent=True)
+        else:
+            wait = delivery.policy.retry_in(failure, delivery.attempt, self.default_attempts)
+        about = delivery.id, delivery.task, delivery.queue, delivery.attempt
+        middleware = self.setup.runner.middleware if self._started_in else ()
+        announce(Incident(*about, Outcome.FAILED, failure, wait), middleware)
+        return (
+            Verdict(state, 0.0, failure)
+            if wait is None
+            else Verdict(State.SCHEDULED, wait, failure)
+        )
