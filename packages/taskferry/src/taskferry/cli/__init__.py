@@ -1,0 +1,42 @@
+"""The `taskferry` command, and the parts of it that other packages build on.
+
+A worker's children import this package, so click and rich load only when something asks for them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from taskferry.cli.context import pass_runtime, runtime_options
+    from taskferry.cli.loading import load_runtime, require_database
+    from taskferry.cli.serving import run_worker
+
+__all__ = [
+    "load_runtime",
+    "main",
+    "pass_runtime",
+    "require_database",
+    "run_worker",
+    "runtime_options",
+]
+
+_HOMES = {
+    "load_runtime": "loading",
+    "pass_runtime": "context",
+    "require_database": "loading",
+    "run_worker": "serving",
+    "runtime_options": "context",
+}
+
+
+def main() -> None:
+    """Run the command line."""
+    from taskferry.cli.root import root
+
+    root(prog_name="taskferry")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

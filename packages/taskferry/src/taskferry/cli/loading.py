@@ -1,0 +1,99 @@
+"""From --app, --db and --allow to a runtime, here and in a worker's children."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterable
+from functools import partial
+from operator import attrgetter
+
+from taskferry.client.runtime import Runtime, Taskferry
+from taskferry.model.errors import ConfigError, TaskferryError
+from taskferry.model.text import redact
+from taskferry.run.registry import FunctionRegistry
+from taskferry.store.sqlite import SQLite
+
+
+def load_runtime(
+    app: str | None = None, db: str | None = None, allow: Iterable[str] = ()
+) -> Runtime:
+    """The runtime at "module:name", or one on a SQLite path or database URL.
+
+    It also allows the modules in `allow`, and the current directory becomes importable.
+    """
+    if app and db:
+        raise ConfigError(
+            "Give --app (TASKFERRY_APP) or --db (TASKFERRY_DB), not both: "
+            "an app's runtime names its own database."
+        )
+    modules = tuple(name for each in allow for name in each.replace(",", " ").split())
+    return _load(os.getcwd(), app and app.strip(), db and db.strip(), modules)
+
+
+def require_database(runtime: Runtime) -> None:
+    """Raise if there are only SQLite files that do not exist, which a read would create."""
+    stores = [each.setup.store for each in runtime.backends.all.values()]
+    dialects = [store and store.dialect for store in stores]
+    missing = [d.path for d in dialects if isinstance(d, SQLite) and not os.path.exists(d.path)]
+    if len(missing) == len(stores):
+        raise ConfigError(
+            f"There is no database at {missing[0]}. Check --db or --app, and the current "
+            "directory. `submit`, `worker` and `migrate` create a new one."
+        )
+
+
+def _load(directory: str, app: str | None, db: str | None, allow: tuple[str, ...]) -> Runtime:
+    if directory not in sys.path:
+        sys.path.insert(0, directory)
+    if app:
+        runtime = _import_app(app)
+    elif db and "://" in db:
+        runtime = Taskferry.from_url(db)
+    else:
+        runtime = Taskferry.local(db or "taskferry.db")
+    # In place, since the application's tasks hold this very runtime.
+    registry = runtime.registry
+    registry.allowed_modules = FunctionRegistry([*registry.allowed_modules, *allow]).allowed_modules
+    runtime.bootstrap = partial(_load, directory, app, db, allow)
+    return runtime
+
+
+def _import_app(app: str) -> Runtime:
+    path, _, name = (part.strip() for part in app.partition(":"))
+    path = path.removesuffix(".py").removeprefix("./").replace("/", ".")
+    if "://" in app or not all(path.split(".")):
+        raise ConfigError(
+            f"--app {redact(app)!r} is not 'module:name'. A database's path or URL goes in --db."
+        )
+    try:
+        module = importlib.import_module(path)
+    except TaskferryError:
+        raise
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{path}.".startswith(f"{error.name}."):
+            raise ConfigError(
+                f"--app: there is no module {path!r} in {os.getcwd()} or on Python's path."
+            ) from None
+        raise ConfigError(f"--app: importing {path!r} failed.\n{_trace(error)}") from error
+    known = [key for key, value in vars(module).items() if isinstance(value, Runtime)]
+    try:
+        found = attrgetter(name or (known[0] if len(known) == 1 else "runtime"))(module)
+    except AttributeError:
+        found = None
+    if not isinstance(found, Runtime):
+        remedy = " or ".join(f"--app {path}:{key}" for key in known)
+        raise ConfigError(
+            f"--app {app!r} is not a Runtime. "
+            + (f"Use {remedy}." if known else "Define one there: runtime = Taskferry.local().")
+        )
+    return found
+
+
+def _trace(error: Exception) -> str:
+    """The traceback, from the application's own first frame."""
+    import traceback
+
+    report = traceback.TracebackException.from_exception(error)
+    machinery = (__file__, importlib.__file__, "<frozen importlib")
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(machinery)]
+    return "".join(report.format()).rstrip()

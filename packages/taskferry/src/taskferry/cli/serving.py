@@ -1,0 +1,105 @@
+"""Starting the worker that a backend needs. Children import this, so it loads no click."""
+
+import logging
+import os
+import pickle
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from taskferry.backend import Launch
+from taskferry.cli.plain import plain
+from taskferry.client.runtime import Runtime
+from taskferry.model.durations import Duration, seconds
+from taskferry.model.errors import ConfigError
+from taskferry.model.options import queue_name
+
+log = logging.getLogger("taskferry.worker")
+
+
+def run_worker(
+    runtime: Runtime,
+    *,
+    backend: str | None = None,
+    queues: Iterable[str] = (),
+    processes: int | None = None,
+    threads: int | None = None,
+    coroutines: int | None = None,
+    grace: Duration | None = None,
+    lease: Duration | None = None,
+    max_jobs: int | None = None,
+    max_memory: int | str | None = None,
+    burst: bool = False,
+    log_level: str = "info",
+) -> int:
+    """Run the backend's worker until it stops, and return its exit code.
+
+    That is the engine's own worker if there is an engine. `processes` defaults to one per CPU.
+    """
+    setup = runtime.backends.named(backend).setup
+    names = tuple(map(queue_name, queues))
+    _log_by_default(log_level)
+    runtime.bootstrap = partial(_with_logging, runtime.recipe(), log_level)
+    ours = _given(coroutines=coroutines, lease=lease, max_jobs=max_jobs, max_memory=max_memory)
+    if setup.engine:
+        for name in [*ours, *["burst"] * burst]:
+            raise ConfigError(
+                f"Backend {setup.name!r} is run by its engine's own worker, which has no "
+                f"--{name.replace('_', '-')}. It takes --queue, --processes, --threads and --grace."
+            )
+        return setup.engine.launch(
+            Launch(
+                bootstrap=pickle.dumps(runtime.recipe()),
+                backend=setup.name,
+                queues=names or None,
+                processes=processes,
+                threads=threads,
+                grace=None if grace is None else seconds(grace, "grace"),
+            )
+        )
+    processes = _usable_cpus() if processes is None else processes
+    options = ours | _given(threads=threads, grace=grace)
+    worker = runtime.worker(names, processes, backend=backend, **options)
+    assert setup.store is not None
+    # A store that cannot be used should be an error, not a banner and then an error.
+    setup.store.read(lambda db: None)
+    log.info(
+        "Serving %s of %s with %d process(es) of %d thread(s).",
+        ", ".join(names) or "every queue",
+        setup.store.dialect.location,
+        processes or 1,
+        threads or 1,
+    )
+    if not (runtime.registry.allowed_modules or runtime.registry.tasks()):
+        log.warning("No task is allowed, so every job will fail. Give --app or --allow MODULE.")
+    worker.run(burst=burst)
+    return 0
+
+
+def _given(**options: object) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _usable_cpus() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class _PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return plain(super().format(record))
+
+
+def _log_by_default(level: str) -> None:
+    """Log to standard error, unless the application has arranged something."""
+    if not log.hasHandlers():
+        handler = logging.StreamHandler()
+        handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+        logging.basicConfig(level=level.upper(), handlers=[handler])
+
+
+def _with_logging(recipe: Callable[[], Runtime], level: str) -> Runtime:
+    runtime = recipe()
+    _log_by_default(level)
+    return runtime
