@@ -1,0 +1,206 @@
+"""How the queues are doing. Each answer counts index entries, or reads a bounded number of rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from taskferry.model import ids
+from taskferry.model.durations import moment
+from taskferry.model.state import State
+from taskferry.store import queues
+from taskferry.store.dialect import Row, Session
+
+_READY_AT = "coalesce(run_at, created_at)"
+_QUEUED = "FROM taskferry_jobs WHERE state = 'queued' AND queue = ? AND parked = 0"
+
+_WAIT_SAMPLE = 100
+_SAMPLED_QUEUES = 8
+_READY_ROWS = 10_000
+_LOW_PRIORITIES = 5
+_COUNTED_STEPS = 40_000
+_DRAWN_STEPS = 2_000
+_DRAWN_EDGES = 20_000
+
+
+class Tally(Struct):
+    """One slice of time in one store. `waits` is a sample of those of the jobs that succeeded."""
+
+    succeeded: int
+    failed: int
+    waits: list[float]
+
+
+class WorkflowInfo(Struct, frozen=True, kw_only=True):
+    """A submitted workflow. Unless `exact`, its `counts` are scaled up from evenly spaced steps."""
+
+    id: str
+    name: str
+    created_at: datetime
+    size: int
+    counts: dict[State, int]
+    exact: bool
+
+
+class StepInfo(Struct, frozen=True):
+    """A workflow's job, and the ids of its parents."""
+
+    id: str
+    task: str
+    label: str | None
+    state: State
+    parents: tuple[str, ...]
+
+
+def tallies(db: Session, start: float, step: float, count: int, queue: str | None) -> list[Tally]:
+    """What finished in each of `count` slices of `step` seconds."""
+    succeeded = _finished(db, State.SUCCEEDED, start, step, count, queue)
+    failed = _finished(db, State.FAILED, start, step, count, queue)
+    return [
+        Tally(good.total(), bad.total(), _waits(db, good, start + at * step, step))
+        for at, (good, bad) in enumerate(zip(succeeded, failed, strict=True))
+    ]
+
+
+def _finished(
+    db: Session, state: State, start: float, step: float, count: int, only: str | None
+) -> list[Counter[str]]:
+    jobs = f"FROM taskferry_jobs WHERE {queues.in_state(state)} AND queue = found.queue"
+    found = queues.each_queue(state) if only is None else "WITH found (queue) AS (VALUES (?))"
+    rows = db.rows(
+        f"""{found} SELECT slices.column1, found.queue, (
+            SELECT count(*) {jobs} AND finished_at >= ? + slices.column1 * ?
+            AND finished_at < ? + (slices.column1 + 1) * ?
+        ) FROM found CROSS JOIN (VALUES {", ".join(f"({at})" for at in range(count))}) AS slices
+        WHERE (SELECT max(finished_at) {jobs}) >= ?""",
+        *([] if only is None else [only]),
+        *(start, step) * 2,
+        start,
+    )
+    slices: list[Counter[str]] = [Counter() for _ in range(count)]
+    for at, queue, number in rows:
+        if number:
+            slices[at][queue] = number
+    return slices
+
+
+def _waits(db: Session, succeeded: Counter[str], start: float, step: float) -> list[float]:
+    """The latest waits of the busiest queues, each in proportion to its share of the jobs."""
+    if not succeeded:
+        return []
+    busiest = succeeded.most_common(_SAMPLED_QUEUES)
+    total = succeeded.total()
+    latest = f"""SELECT * FROM (
+        SELECT started_at - {_READY_AT} FROM taskferry_jobs WHERE {queues.in_state("succeeded")}
+        AND queue = ? AND finished_at >= ? AND finished_at < ? ORDER BY finished_at DESC LIMIT ?
+    ) AS latest"""
+    values: list[object] = []
+    for queue, number in busiest:
+        values += queue, start, start + step, max(1, number * _WAIT_SAMPLE // total)
+    rows = db.rows(" UNION ALL ".join([latest] * len(busiest)), *values)
+    return [max(0.0, wait) for (wait,) in rows if wait is not None]
+
+
+def oldest_ready(db: Session) -> dict[str, float]:
+    """For how many seconds each queue's oldest ready job has been ready.
+
+    No index orders jobs by that, so it looks where they gather: at the head of the queue, at the
+    head of its lowest priorities, and among due jobs that no worker has been there to release.
+    """
+    now = db.now()
+    due = f"""SELECT queue, run_at FROM taskferry_jobs WHERE state = 'scheduled' AND run_at <= ?
+        ORDER BY run_at LIMIT {_READY_ROWS}"""
+    rows = db.rows(f"SELECT queue, min(run_at) FROM ({due}) AS due GROUP BY queue", now)
+    since: dict[str, float] = {queue: stamp for queue, stamp in rows}
+    busy = queues.holding(db, "queued")
+    for queue in busy:
+        stamp = _ready_since(db, queue, max(_READY_ROWS // len(busy), 10 * _LOW_PRIORITIES))
+        if stamp is not None:
+            since[queue] = min(stamp, since.get(queue, stamp))
+    return {queue: max(0.0, now - stamp) for queue, stamp in since.items()}
+
+
+def _ready_since(db: Session, queue: str, depth: int) -> float | None:
+    head = f"SELECT {_READY_AT} AS since {_QUEUED}"
+    stamp: float | None = db.value(
+        f"""WITH RECURSIVE levels (level, place) AS (
+            SELECT min(priority), 1 {_QUEUED} UNION ALL
+            SELECT (SELECT min(priority) {_QUEUED} AND priority > level), place + 1
+            FROM levels WHERE level IS NOT NULL AND place < {_LOW_PRIORITIES}
+        ) SELECT min(since) FROM (
+            SELECT since FROM ({head} ORDER BY priority DESC, id LIMIT ?) AS front UNION ALL
+            SELECT (
+                SELECT min(since) FROM ({head} AND priority = level ORDER BY id LIMIT ?) AS low
+            ) FROM levels
+        ) AS candidates""",
+        *(queue, queue, queue, depth, queue, depth // _LOW_PRIORITIES),
+    )
+    return stamp
+
+
+def workflows(db: Session, limit: int, below: str | None) -> list[WorkflowInfo]:
+    """The newest workflows, among those older than the one with the id `below`."""
+    query = "SELECT id, name, created_at FROM taskferry_workflows"
+    if below is None:
+        return _counted(db, db.rows(f"{query} ORDER BY id DESC LIMIT ?", limit))
+    return _counted(db, db.rows(f"{query} WHERE id < ? ORDER BY id DESC LIMIT ?", below, limit))
+
+
+def workflow(db: Session, id: str) -> WorkflowInfo | None:
+    rows = db.rows("SELECT id, name, created_at FROM taskferry_workflows WHERE id = ?", id)
+    return next(iter(_counted(db, rows)), None)
+
+
+def _members(workflow: str) -> range:
+    return ids.batch_members(workflow) or range(0)
+
+
+def _counted(db: Session, rows: Sequence[Row]) -> list[WorkflowInfo]:
+    found, allowance = [], _COUNTED_STEPS
+    # Smallest first, so that what they leave of the allowance goes to the large ones.
+    for id, name, created_at in sorted(rows, key=lambda row: len(_members(row[0]))):
+        members = _members(id)
+        share = max(1, allowance // (len(rows) - len(found)))
+        sample = members[:: -len(members) // share]
+        allowance -= len(sample)
+        counts = db.rows(
+            "SELECT state, count(*) FROM taskferry_jobs WHERE id {ids} GROUP BY state",
+            db.ids(reversed(sample)),
+        )
+        found.append(
+            WorkflowInfo(
+                id=id,
+                name=name,
+                created_at=moment(created_at),
+                size=len(members),
+                counts={State(s): round(n * len(members) / len(sample)) for s, n in counts},
+                exact=len(sample) == len(members),
+            )
+        )
+    return found
+
+
+def steps(db: Session, workflow: str) -> list[StepInfo]:
+    """The first steps of a workflow. Parents come before their children."""
+    members = _members(workflow)[:_DRAWN_STEPS]
+    edges = db.rows(
+        """SELECT child, parent FROM taskferry_edges WHERE child {ids} AND position >= 0
+        ORDER BY child, position LIMIT ?""",
+        db.ids(members),
+        _DRAWN_EDGES,
+    )
+    if len(edges) == _DRAWN_EDGES:
+        # The last child may have more parents than were read.
+        members = members[: members.index(edges[-1][0])]
+    parents: Mapping[int, list[str]] = defaultdict(list)
+    for child, parent in edges:
+        parents[child].append(ids.show(parent))
+    rows = db.rows(
+        "SELECT id, task, label, state FROM taskferry_jobs WHERE id {ids} ORDER BY id",
+        db.ids(members),
+    )
+    return [
+        StepInfo(ids.show(id), task, label, State(state), tuple(parents[id]))
+        for id, task, label, state in rows
+    ]
