@@ -34,6 +34,7 @@ from taskferry.model.failure import Failure
 from taskferry.model.job import Attempt, Job, Outcome, Progress
 from taskferry.model.limit import Limit
 from taskferry.model.retry import Retry
+from taskferry.model.schedule import Schedule
 from taskferry.model.state import State
 from taskferry.run.context import RunningJob, current_job
 from taskferry.run.middleware import Middleware, Submission
@@ -74,6 +75,7 @@ __all__ = [
     "Retry",
     "RunningJob",
     "Runtime",
+    "Schedule",
     "ScheduleNotFound",
     "SchemaError",
     "State",

@@ -4,11 +4,12 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from taskferry.backend import Backend
 from taskferry.client import factories
+from taskferry.client.activity import Activity
 from taskferry.client.backends import Backends
 from taskferry.client.config import Config, Keys, backend_from_url, read_config
 from taskferry.client.group import Group
@@ -31,6 +32,7 @@ from taskferry.wire.sealer import Sealer
 from taskferry.worker.setup import Setup
 
 if TYPE_CHECKING:
+    from taskferry.client.schedules import Schedules
     from taskferry.worker.worker import Worker
 
 
@@ -94,6 +96,13 @@ class Runtime:
         self.tasks = Tasks(Desk(config, self.backends, self.registry), self._runner)
         self.jobs = Jobs(self.backends)
         self.workers = Workers(self.backends)
+        self.activity = Activity(self.backends)
+
+    @cached_property
+    def schedules(self) -> "Schedules":
+        from taskferry.client.schedules import Schedules
+
+        return Schedules(self.tasks.desk, self.backends)
 
     def capabilities(self, backend: str | None = None) -> frozenset[Capability]:
         """What the named backend, or the default one, can do."""

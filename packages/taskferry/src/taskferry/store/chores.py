@@ -1,11 +1,12 @@
 """What the passing of time asks of the store. Any worker may do any of it, at any moment."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 
 from taskferry.model.state import State
-from taskferry.store import changes, graph, limits, queues
+from taskferry.store import changes, graph, limits, queues, schedule_firing
 from taskferry.store.dialect import Session, Topic
 from taskferry.store.schema import EXPIRABLE
 from taskferry.store.store import Store
@@ -24,6 +25,7 @@ class Chore(Struct, frozen=True):
 
 def timed_chores(sealer: Sealer) -> tuple[Chore, ...]:
     return (
+        Chore(schedule_firing.NEXT_DUE, partial(schedule_firing.fire_due, sealer=sealer)),
         Chore(f"SELECT min(expires_at) FROM taskferry_jobs WHERE {EXPIRABLE}", _expire),
         Chore("SELECT min(run_at) FROM taskferry_jobs WHERE state = 'scheduled'", _release),
         Chore(limits.NEXT_WAKE, limits.wake_due),
