@@ -1,7 +1,7 @@
 """What an adapter implements to put Taskferry jobs on an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,7 @@ class Parcel(Struct, frozen=True):
     priority: int = 0
     dedup_key: str | None = None
     connection: object = None
+    expires_at: float | None = None
 
 
 class Launch(Struct, frozen=True, kw_only=True):
@@ -49,6 +50,15 @@ class Launch(Struct, frozen=True, kw_only=True):
     processes: int | None = None
     threads: int | None = None
     grace: float | None = None
+
+    def supervise(self, command: "Callable[[Launch], int]") -> int:
+        """Call a top-level function with this request in a fresh process, and return its code.
+
+        Signals that ask this process to stop reach it as SIGTERM. Nothing it starts outlives this.
+        """
+        from taskferry.launcher import supervise
+
+        return supervise(command, self)
 
 
 class Backend(ABC):
@@ -77,7 +87,10 @@ class Backend(ABC):
         return None
 
     def lookup(self, id: str) -> Job | None:
-        """With `STATE`: the job, or None if the engine does not know it."""
+        """With `STATE`: the job, or None if the engine does not know it.
+
+        Give the message's body as its `contents`, and what only the body says is filled in.
+        """
         raise UnsupportedCapability(f"{type(self).__name__} does not implement lookup().")
 
     def cancel(self, id: str) -> State | None:

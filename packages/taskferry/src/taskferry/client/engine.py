@@ -4,15 +4,22 @@ import os
 import time
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from taskferry.backend import Backend, Parcel
 from taskferry.client.destination import Destination
-from taskferry.model.job import Job
+from taskferry.model.capability import Capability
+from taskferry.model.durations import moment
+from taskferry.model.errors import DecodeError
+from taskferry.model.job import Contents, Job
 from taskferry.model.options import Plan
+from taskferry.model.policy import readable_policy
 from taskferry.model.state import State
+from taskferry.run.runner import stored_arguments
 from taskferry.store.store import Store
-from taskferry.wire.envelope import wrap_job
+from taskferry.wire.envelope import Envelope, unwrap, wrap_job
 from taskferry.wire.seals import seal_job
-from taskferry.worker.dispatcher import Dispatcher
+from taskferry.worker.dispatcher import Dispatcher, message_body
 from taskferry.worker.setup import Setup
 
 
@@ -66,12 +73,31 @@ class EngineDestination(Destination):
         ]
         delay = plan.delay if plan.run_at is None else max(plan.run_at - now, 0.0)
         parcel = Parcel(
-            ids, messages, task, queue, delay, plan.priority, plan.dedup_key, connection
+            ids, messages, task, queue, delay, plan.priority, plan.dedup_key, connection, deadline
         )
         return self._engine.send(parcel) or ids
 
     def job(self, id: str) -> Job | None:
-        return self._engine.lookup(id)
+        job = self._engine.lookup(id)
+        body: object = job and job.contents
+        if job is None or not isinstance(body, str):
+            return job
+        try:
+            message = unwrap(body)
+        except DecodeError:
+            message = None
+        if not isinstance(message, Envelope):
+            return replace(job, contents=None)
+        return replace(
+            job,
+            label=message.label,
+            expires_at=moment(message.expires_at),
+            max_attempts=readable_policy(message.policy).max_attempts,
+            contents=Contents(
+                lambda: stored_arguments(self.sealer, message_body(self.sealer, message)),
+                lambda: self.require(Capability.RESULT, "reading results"),
+            ),
+        )
 
     def cancel(self, id: str) -> State | None:
         return self._engine.cancel(id)

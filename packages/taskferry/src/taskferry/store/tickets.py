@@ -1,4 +1,8 @@
-"""The count of tickets that an engine holds for each queue, which keeps their number bounded."""
+"""The tickets that an engine holds for each queue, counted to keep their number bounded.
+
+Tickets are numbered. Engines deliver roughly in order, so once one arrives, all before it have
+been delivered or lost. Those `sent` and not yet `seen` are the ones still counted on.
+"""
 
 from collections.abc import Collection
 
@@ -7,65 +11,76 @@ from taskferry.store.dialect import Session
 
 # Enough to start this many idle engine threads at once. Each redemption makes room for another.
 MOST_WAITING = 16
-# Tickets that an idle worker has not received after this long are presumed lost.
+# When none arrives for this long, one more follows, in case the rest were lost.
 PATIENCE = 3.0
+# The workers may be merely busy, so with this many waiting, each extra ticket doubles the wait.
+# A worker with a thread to spare has better reason to suspect a loss.
+_MOST_IF_IDLE = 4 * MOST_WAITING
 
 
-def shortfall(db: Session, served: Collection[str] | None, idle: Collection[str]) -> dict[str, int]:
-    """How many tickets each queue lacks. `idle` are queues known to have a thread free."""
+def shortfall(
+    db: Session, served: Collection[str] | None, idle: Collection[str]
+) -> dict[str, range]:
+    """The numbers of the tickets that each queue lacks. `idle` queues have a thread free."""
+    ready = queues.with_queued_jobs(db, None if served is None else tuple(served))
+    if not ready:
+        return {}
     now = db.now()
-    counted = {row[0]: row[1:] for row in db.rows("SELECT * FROM taskferry_tickets")}
+    rows = db.rows("SELECT queue, sent, seen, moved_at FROM taskferry_tickets")
+    counted = {row[0]: row[1:] for row in rows}
     lacking = {}
-    for queue in queues.with_queued_jobs(db, None if served is None else tuple(served)):
-        ready = db.value(
-            f"""SELECT count(*) FROM (SELECT 1 FROM taskferry_jobs
-            WHERE state = 'queued' AND queue = ? AND parked = 0 LIMIT {MOST_WAITING}) AS few""",
-            queue,
-        )
-        waiting, moved_at, patience = counted.get(queue, (0, now, PATIENCE))
-        if ready > waiting:
-            lacking[queue] = ready - waiting
-        elif ready and now - moved_at >= (PATIENCE if queue in idle else patience):
-            lacking[queue] = 0
+    for queue in ready:
+        sent, seen, moved_at = counted.get(queue, (0, 0, now))
+        waiting = sent - seen
+        count = _few_ready(db, queue) - waiting
+        if count <= 0:
+            excess = waiting - (_MOST_IF_IDLE if queue in idle else MOST_WAITING)
+            count = int(now - moved_at >= PATIENCE * 2 ** max(excess, 0))
+        if count:
+            lacking[queue] = range(sent + 1, sent + 1 + count)
     return lacking
 
 
-def issue(db: Session, served: Collection[str] | None, idle: Collection[str]) -> dict[str, int]:
-    """Count the missing tickets as sent, and return how many to send for each queue."""
+def _few_ready(db: Session, queue: str) -> int:
+    ready: int = db.value(
+        f"""SELECT count(*) FROM (SELECT 1 FROM taskferry_jobs
+        WHERE state = 'queued' AND queue = ? AND parked = 0 LIMIT {MOST_WAITING}) AS few""",
+        queue,
+    )
+    return ready
+
+
+def issue(db: Session, served: Collection[str], idle: Collection[str]) -> dict[str, range]:
+    """Count the missing tickets as sent, and return their numbers for each queue."""
     db.lock("tickets")
     lacking = shortfall(db, served, idle)
-    for queue, count in lacking.items():
-        # With none lacking, those counted have been silent too long. One more goes after them,
-        # and the wait doubles, in case the workers are merely busy.
-        change = "waiting = taskferry_tickets.waiting + excluded.waiting"
-        if not count:
-            change = "patience = taskferry_tickets.patience * 2"
+    for queue, numbers in lacking.items():
         db.run(
-            f"""INSERT INTO taskferry_tickets VALUES (?, ?, ?, ?)
-            ON CONFLICT (queue) DO UPDATE SET moved_at = excluded.moved_at, {change}""",
+            """INSERT INTO taskferry_tickets (queue, sent, seen, moved_at) VALUES (?, ?, 0, ?)
+            ON CONFLICT (queue) DO UPDATE SET sent = excluded.sent, moved_at = excluded.moved_at""",
             queue,
-            count,
+            numbers[-1],
             db.now(),
-            PATIENCE,
         )
-    return {queue: count or 1 for queue, count in lacking.items()}
+    return lacking
 
 
-def redeem(db: Session, queue: str, count: int = 1) -> None:
-    """Note that tickets are no longer with the engine: they arrived, or could not be sent."""
+def redeem(db: Session, queue: str, number: int) -> None:
+    """Stop counting on the tickets up to this one, which arrived or could not be sent."""
     db.run(
-        """UPDATE taskferry_tickets SET moved_at = ?, patience = ?, waiting = CASE
-        WHEN waiting > ? AND patience = ? THEN waiting - ? ELSE 0 END WHERE queue = ?""",
+        """UPDATE taskferry_tickets SET seen = ?, moved_at = ?
+        WHERE queue = ? AND seen < ? AND sent >= ?""",
+        number,
         db.now(),
-        PATIENCE,
-        count,
-        PATIENCE,
-        count,
         queue,
+        number,
+        number,
     )
 
 
-def forget(db: Session) -> None:
-    """Stop counting on tickets sent so far, which a new worker may never see."""
+def forget(db: Session, served: Collection[str] | None) -> None:
+    """Stop counting on the tickets sent so far, which a new worker may never see."""
     db.lock("tickets")
-    db.run("DELETE FROM taskferry_tickets")
+    for queue, sent in db.rows("SELECT queue, sent FROM taskferry_tickets WHERE seen < sent"):
+        if served is None or queue in served:
+            redeem(db, queue, sent)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Iterable
 from contextvars import copy_context
-from functools import cached_property
+from functools import cached_property, partial
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -19,7 +19,7 @@ from taskferry.model.errors import BackendError, ConfigError, JobExpired
 from taskferry.model.failure import Failure
 from taskferry.model.job import Outcome
 from taskferry.model.names import import_object
-from taskferry.model.policy import DEFAULT_ATTEMPTS, NO_POLICY, Policy
+from taskferry.model.policy import DEFAULT_ATTEMPTS, MAX_LOSSES, NO_POLICY, Policy
 from taskferry.model.state import State
 from taskferry.run.context import RunningJob, Site
 from taskferry.run.middleware import announce
@@ -32,8 +32,12 @@ from taskferry.wire.seals import open_job
 from taskferry.worker.setup import Settings, Setup
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from taskferry.worker.loop import JobLoop
     from taskferry.worker.ticketing import Lodger
+
+Call = Coroutine[Any, Any, Any]
 
 
 class Host(Protocol):
@@ -61,11 +65,16 @@ class _Delivery(Struct):
     """A message on its way through: what is known so far, for the verdict if it stops there."""
 
     attempt: int
+    losses: int
     id: str = "?"
     task: str = "?"
     queue: str = "?"
     policy: Policy = NO_POLICY
     job: RunningJob | None = None
+
+
+class _Lost(Exception):
+    """The job has lost as many workers as it may."""
 
 
 class Dispatcher:
@@ -181,13 +190,15 @@ class Dispatcher:
         *,
         id: str | None = None,
         cancelled: Callable[[], bool] | None = None,
+        losses: int = 0,
     ) -> Verdict:
         """Run one message on this thread. Whatever its job does, this only returns.
 
         `id` is the one that `Backend.send` returned, if it made its own. `cancelled` answers
-        `current_job().cancelled`.
+        `current_job().cancelled`. `attempt` counts from 1 and past failures; `losses` counts the
+        starts that a dead worker cut short, if the engine knows.
         """
-        delivery = _Delivery(attempt)
+        delivery = _Delivery(attempt, losses)
         try:
             call = copy_context().run(self._begin, body, delivery, id, cancelled)
             if call is not None:
@@ -203,13 +214,15 @@ class Dispatcher:
         *,
         id: str | None = None,
         cancelled: Callable[[], bool] | None = None,
+        losses: int = 0,
+        executor: "Executor | None" = None,
     ) -> Verdict:
         """`dispatch` for an engine that runs on an event loop, which this never blocks."""
         import asyncio
 
-        delivery = _Delivery(attempt)
+        delivery = _Delivery(attempt, losses)
         try:
-            call = await asyncio.to_thread(self._begin, body, delivery, id, cancelled)
+            call = await _on_thread(executor, partial(self._begin, body, delivery, id, cancelled))
             if call is not None:
                 await call
         except BaseException as error:
@@ -219,9 +232,23 @@ class Dispatcher:
             return self._judge(delivery, error)
         return self._judge(delivery, None)
 
+    def runs_once(self, body: str) -> bool:
+        """Whether the body is a job that must never start twice. It never raises."""
+        try:
+            message = unwrap(body)
+            if isinstance(message, Ticket):
+                return False
+            runner = self.setup.runner
+            message_body(runner.sealer, message)
+            target = runner.registry.resolve(message.task)
+            policy = complete_policy(message.policy, target, self._site)
+        except Exception:
+            return False  # Dispatching it will report why.
+        return policy.runs_once(self.default_attempts)
+
     def _begin(
         self, body: str, delivery: _Delivery, id: str | None, cancelled: Callable[[], bool] | None
-    ) -> Coroutine[Any, Any, Any] | None:
+    ) -> Call | None:
         """Run all that is synchronous, and return the coroutine that remains, if any."""
         if self._started_in != os.getpid():
             self.start()
@@ -238,14 +265,17 @@ class Dispatcher:
     def _open(self, envelope: Envelope, delivery: _Delivery, id: str) -> RunningJob:
         runner = self.setup.runner
         delivery.id, delivery.task, delivery.queue = id, envelope.task, envelope.queue
-        body = open_job(
-            runner.sealer, envelope.payload, envelope.id, envelope.task, envelope.policy
-        )
-        if envelope.expires_at and delivery.attempt == 1 and time.time() >= envelope.expires_at:
+        body = message_body(runner.sealer, envelope)
+        run = delivery.attempt + delivery.losses
+        if envelope.expires_at and run == 1 and time.time() >= envelope.expires_at:
             raise JobExpired(f"Job {id} did not start before its deadline.")
         target = runner.registry.resolve(envelope.task)
         delivery.policy = complete_policy(envelope.policy, target, self._site)
-        return runner.open(id, target, body, envelope.queue, delivery.attempt, self._site)
+        if delivery.losses and (
+            delivery.losses >= MAX_LOSSES or delivery.policy.runs_once(self.default_attempts)
+        ):
+            raise _Lost
+        return runner.open(id, target, body, envelope.queue, run, self._site)
 
     def _redeem(self, ticket: Ticket) -> None:
         store = self.setup.store
@@ -256,9 +286,9 @@ class Dispatcher:
             # The housekeeper reports the outage, and sends new tickets once it is over.
             return
         if lodger := self._lodge():
-            lodger.redeem(ticket.queue)
+            lodger.redeem(ticket)
 
-    def _run_on_loop(self, call: Coroutine[Any, Any, Any]) -> None:
+    def _run_on_loop(self, call: Call) -> None:
         from taskferry.worker.loop import JobLoop
 
         with self._lock:
@@ -272,17 +302,52 @@ class Dispatcher:
         if error is None:
             return _DONE
         failure = failure_of(error, job)
-        state, wait = State.FAILED, None
-        if job is None and isinstance(error, JobExpired | ConfigError):
+        state, outcome, wait = State.FAILED, Outcome.FAILED, None
+        run = delivery.attempt + delivery.losses
+        if isinstance(error, _Lost):
+            failure = Failure.lost(f"{delivery.losses} of the job's runs ended with their process")
+            outcome, run = Outcome.LOST, run - 1
+        elif job is None and isinstance(error, JobExpired | ConfigError):
             state = State.EXPIRED if isinstance(error, JobExpired) else State.FAILED
             failure = Failure(failure.type, failure.message, permanent=True)
         else:
             wait = delivery.policy.retry_in(failure, delivery.attempt, self.default_attempts)
-        about = delivery.id, delivery.task, delivery.queue, delivery.attempt
+        about = delivery.id, delivery.task, delivery.queue, run
         middleware = self.setup.runner.middleware if self._started_in else ()
-        announce(Incident(*about, Outcome.FAILED, failure, wait), middleware)
+        announce(Incident(*about, outcome, failure, wait), middleware)
         return (
             Verdict(state, 0.0, failure)
             if wait is None
             else Verdict(State.SCHEDULED, wait, failure)
         )
+
+
+def message_body(sealer: Sealer, envelope: Envelope) -> bytes:
+    """The job's packed arguments, once its signature has been checked."""
+    return open_job(sealer, envelope.payload, envelope.id, envelope.task, envelope.policy)
+
+
+async def _on_thread(executor: "Executor | None", begin: Callable[[], Call | None]) -> Call | None:
+    """Wait for the thread even if cancelled, or the engine would requeue a job that still runs."""
+    import asyncio
+
+    def caught() -> Call | BaseException | None:
+        try:
+            return begin()
+        except BaseException as error:
+            return error  # A future refuses to carry StopIteration.
+
+    future = asyncio.get_running_loop().run_in_executor(executor, copy_context().run, caught)
+    interrupted = False
+    while not future.done():
+        try:
+            await asyncio.shield(future)
+        except asyncio.CancelledError:
+            interrupted = True
+    outcome = future.result()
+    if isinstance(outcome, BaseException):
+        raise outcome
+    if outcome and interrupted:
+        outcome.close()
+        raise asyncio.CancelledError
+    return outcome

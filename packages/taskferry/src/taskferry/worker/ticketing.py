@@ -1,17 +1,19 @@
 """Telling an engine that a store has work, and running that work on the engine's threads."""
 
 import contextlib
+import math
 import os
 import threading
 from collections.abc import Collection
 from functools import partial
+from time import monotonic
 
 from taskferry.backend import Backend, Parcel
-from taskferry.model.errors import BackendError, TaskferryError
+from taskferry.model.errors import BackendError, InvalidOption, TaskferryError
 from taskferry.store import tickets
 from taskferry.store.dialect import Topic
 from taskferry.store.store import Store
-from taskferry.wire.envelope import wrap_ticket
+from taskferry.wire.envelope import Ticket, wrap_ticket
 from taskferry.worker.executor import Inbox
 from taskferry.worker.housekeeper import POLL
 from taskferry.worker.outage import Outage
@@ -21,24 +23,39 @@ from taskferry.worker.threads import BorrowedPool
 
 # However many jobs arrive, count tickets at most this often.
 _REST = 0.02
+# The engine decides how long its threads may finish their jobs. Until then their leases are kept.
+_UNTIL_TOLD = 1e9
 
 
 def send_tickets(
     store: Store, engine: Backend, served: Collection[str] | None, idle: Collection[str] = ()
 ) -> None:
     """Top up the engine's tickets for the queues that have jobs ready."""
-    if not store.read(tickets.shortfall, served, idle):
+    lacking = [
+        queue for queue in store.read(tickets.shortfall, served, idle) if _carries(engine, queue)
+    ]
+    if not lacking:
         return
     errors = []
-    for queue, count in store.write(tickets.issue, served, idle).items():
-        ids = [os.urandom(16).hex() for _ in range(count)]
+    for queue, numbers in store.write(tickets.issue, lacking, idle).items():
+        ids = [os.urandom(16).hex() for _ in numbers]
+        bodies = [wrap_ticket(store.identity, queue, number) for number in numbers]
         try:
-            engine.send(Parcel(ids, [wrap_ticket(store.identity, queue)] * count, "ticket", queue))
+            engine.send(Parcel(ids, bodies, "ticket", queue))
         except TaskferryError as error:
-            store.write(tickets.redeem, queue, count)
+            store.write(tickets.redeem, queue, numbers[-1])
             errors.append(error)
     if errors:
         raise errors[0]
+
+
+def _carries(engine: Backend, queue: str) -> bool:
+    """A store may also hold queues that are meant for other workers."""
+    try:
+        engine.check_queue(queue)
+    except InvalidOption:
+        return False
+    return True
 
 
 class Lodger:
@@ -47,7 +64,8 @@ class Lodger:
     def __init__(self, setup: Setup, store: Store, engine: Backend, settings: Settings) -> None:
         self._store = store
         self._engine = engine
-        self._grace = settings.grace
+        self._settings = settings
+        self._halt_at = math.inf
         self._supervisor = Supervisor(setup, store, settings, borrow=True)
         assert isinstance(self._supervisor.pool, BorrowedPool)
         self._pool = self._supervisor.pool
@@ -68,18 +86,18 @@ class Lodger:
     def stopped(self) -> bool:
         return self._stopped.is_set()
 
-    def redeem(self, queue: str) -> None:
+    def redeem(self, ticket: Ticket) -> None:
         """Run the queue's jobs on this thread, for a short slice of time."""
         # The count is only a bound, and heals by itself.
         with contextlib.suppress(BackendError):
-            self._store.write(tickets.redeem, queue)
+            self._store.write(tickets.redeem, ticket.queue, ticket.number)
         self._stirred.set()
         number, inbox = self._pool.crew.new_lane()
         with self._door:
             if self.stopped:
                 return
             self._guests[number] = inbox
-        self._supervisor.post(partial(self._borrow, queue, number, inbox))
+        self._supervisor.post(partial(self._borrow, ticket.queue, number, inbox))
         try:
             self._pool.crew.executor.serve(number, inbox)
         finally:
@@ -109,7 +127,7 @@ class Lodger:
             try:
                 listener.arm()
                 if fresh:
-                    self._store.write(tickets.forget)
+                    self._store.write(tickets.forget, self._settings.queues)
                     fresh = False
                 idle = self._supervisor.queues if self._pool.has_spare_thread else ()
                 send_tickets(self._store, self._engine, None, idle or ())
@@ -121,9 +139,13 @@ class Lodger:
         listener.close()
 
     def wind_down(self) -> None:
-        self._supervisor.stop(self._grace)
+        """Start no more jobs."""
+        self._halt_at = min(self._halt_at, monotonic() + self._settings.grace)
+        self._supervisor.stop(_UNTIL_TOLD)
 
     def stop(self) -> None:
+        """Give running jobs what is left of the grace period, and the rest back to the store."""
         self.wind_down()
+        self._supervisor.stop(self._halt_at - monotonic())
         self._threads[0].join()
         self._threads[1].join(1.0)
