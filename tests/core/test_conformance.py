@@ -12,10 +12,11 @@ class TestSQLite(Conformance):
     keys = ""
 
     @pytest.fixture(scope="class")
-    def deployment(self, tmp_path_factory):
+    @classmethod
+    def deployment(cls, tmp_path_factory):
         folder = tmp_path_factory.mktemp("sqlite")
         path = folder / "jobs.db"
-        source = f"Taskferry.local({str(path)!r}, allowed_modules=[{TASKS!r}], {self.keys})"
+        source = f"Taskferry.local({str(path)!r}, allowed_modules=[{TASKS!r}], {cls.keys})"
         (folder / "app.py").write_text(f"from taskferry import Taskferry\nruntime = {source}")
         command = "-m taskferry --app app:runtime worker --processes 2 --threads 2"
         with eval(source) as runtime:
@@ -34,6 +35,7 @@ class TestSQLiteSignedAndCompressed(TestSQLite):
 
 class TestInline(Conformance):
     @pytest.fixture(scope="class")
-    def deployment(self):
+    @classmethod
+    def deployment(cls):
         mapping = {"backends": {"now": {"factory": "inline"}}, "allowed_modules": [TASKS]}
         return Deployment(runtime=Taskferry.from_mapping(mapping))
