@@ -13,6 +13,8 @@ from taskferry.model.names import import_object
 from taskferry.run.context import RunningJob
 
 log = logging.getLogger("taskferry.worker")
+# Apart, so that error reporters can ignore what they report themselves.
+job_log = logging.getLogger("taskferry.worker.jobs")
 
 
 class Submission(Struct):
@@ -43,6 +45,9 @@ class Middleware:
 
     def on_start(self) -> None:
         """Called once in each process that runs jobs, before the first."""
+
+    def on_stop(self) -> None:
+        """Called after the last job of a process that stops in good order."""
 
     def before_decode(self) -> None:
         """Called on a job's thread before its arguments are rebuilt."""
@@ -82,13 +87,13 @@ def announce(incident: Incident, middleware: Iterable[Middleware]) -> None:
     failure = incident.failure
     what = f"Job {incident.id} ({incident.task}), attempt {incident.attempt},"
     if failure is None:
-        log.info("%s was %s.", what, incident.outcome)
+        job_log.info("%s was %s.", what, incident.outcome)
         return
     detail = failure.traceback.rstrip() or str(failure)
     if incident.retry_in is None:
-        log.error("%s failed and will not run again. %s", what, detail)
+        job_log.error("%s failed and will not run again. %s", what, detail)
     else:
-        log.warning("%s failed and runs again in %.1f s. %s", what, incident.retry_in, detail)
+        job_log.warning("%s failed and runs again in %.1f s. %s", what, incident.retry_in, detail)
     if failure.permanent or incident.outcome is not Outcome.FAILED:
         for each in middleware:
             try:

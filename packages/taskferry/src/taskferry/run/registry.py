@@ -7,6 +7,7 @@ from types import ModuleType
 
 from taskferry.model.errors import ConfigError, TaskNotAllowed, TaskNotFound, suggestion
 from taskferry.model.names import module_name, task_name
+from taskferry.run import canary
 from taskferry.run.target import Target
 from taskferry.run.task import Task, declared
 
@@ -67,6 +68,8 @@ class FunctionRegistry:
         return [declared[name] for name in sorted(declared)]
 
     def _find(self, name: str) -> Target:
+        if name == canary.NAME:
+            return Target(name, canary.canary, {})
         path, _, attribute = name.partition(":")
         if not self.allows(path):
             raise TaskNotAllowed(

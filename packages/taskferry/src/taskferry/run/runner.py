@@ -43,6 +43,10 @@ class Runner:
         for each in self.middleware:
             each.on_start()
 
+    def stop(self) -> None:
+        for each in reversed(self.middleware):
+            each.on_stop()
+
     def open_claim(self, claim: Claim, site: Site) -> RunningJob | Amendment:
         """Open a stored job, unless the store has yet to learn its task's defaults."""
         if claim.links & Link.HOOK:

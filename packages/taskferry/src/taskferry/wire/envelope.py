@@ -36,6 +36,7 @@ class Ticket(msgspec.Struct, frozen=True, tag="ticket"):
     version: int
     store: str
     queue: str
+    number: int = 0
 
 
 _decoder: msgspec.json.Decoder[Envelope | Ticket] = msgspec.json.Decoder(Envelope | Ticket)
@@ -58,8 +59,8 @@ def wrap_job(
     return _ascii(Envelope(VERSION, id, task, queue, text, binary, policy, expires_at, label))
 
 
-def wrap_ticket(store: str, queue: str) -> str:
-    return _ascii(Ticket(VERSION, store, queue))
+def wrap_ticket(store: str, queue: str, number: int = 0) -> str:
+    return _ascii(Ticket(VERSION, store, queue, number))
 
 
 def unwrap(body: str) -> Envelope | Ticket:

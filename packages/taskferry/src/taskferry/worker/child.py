@@ -99,6 +99,7 @@ def main(load: bytes, threads: int, orders: Stream, records: Stream, bell: Strea
     outlet.ring()
     # The first lane is the main thread, where tasks may set signal handlers.
     executor.serve(0, inboxes[0])
+    setup.runner.stop()
 
 
 def _start_vital(name: str, target: Callable[..., None], *args: object) -> None:

@@ -20,7 +20,8 @@ class ThreadPool(Pool):
         self, setup: Setup, settings: Settings, floor: Floor, ring: Callable[[], None]
     ) -> None:
         super().__init__(settings, floor)
-        setup.runner.start()
+        self._runner = setup.runner
+        self._runner.start()
         self.crew = ThreadCrew(setup, ring)
         self.crews = [self.crew]
 
@@ -48,6 +49,7 @@ class ThreadPool(Pool):
         for lane in list(self.crew.lanes.values()):
             self.crew.dismiss(lane)
         self.crew.executor.close()
+        self._runner.stop()
 
     def memory(self) -> int:
         return 0
