@@ -11,6 +11,7 @@ from taskferry.model.durations import moment
 from taskferry.model.state import State
 from taskferry.store import queues
 from taskferry.store.dialect import Row, Session
+from taskferry.store.schema import DUE
 
 _READY_AT = "coalesce(run_at, created_at)"
 _QUEUED = "FROM taskferry_jobs WHERE state = 'queued' AND queue = ? AND parked = 0"
@@ -109,10 +110,10 @@ def oldest_ready(db: Session) -> dict[str, float]:
     head of its lowest priorities, and among due jobs that no worker has been there to release.
     """
     now = db.now()
-    due = f"""SELECT queue, run_at FROM taskferry_jobs WHERE state = 'scheduled' AND run_at <= ?
+    due = f"""SELECT queue, run_at FROM taskferry_jobs WHERE {DUE} AND run_at <= ?
         ORDER BY run_at LIMIT {_READY_ROWS}"""
     rows = db.rows(f"SELECT queue, min(run_at) FROM ({due}) AS due GROUP BY queue", now)
-    since: dict[str, float] = {queue: stamp for queue, stamp in rows}
+    since: dict[str, float] = {row[0]: row[1] for row in rows}
     busy = queues.holding(db, "queued")
     for queue in busy:
         stamp = _ready_since(db, queue, max(_READY_ROWS // len(busy), 10 * _LOW_PRIORITIES))
