@@ -10,10 +10,14 @@ if TYPE_CHECKING:
     from taskferry.cli.context import pass_runtime, runtime_options
     from taskferry.cli.loading import load_runtime, require_database
     from taskferry.cli.serving import run_worker
+    from taskferry.cli.views import info, memory, monitor
 
 __all__ = [
+    "info",
     "load_runtime",
     "main",
+    "memory",
+    "monitor",
     "pass_runtime",
     "require_database",
     "run_worker",
@@ -21,7 +25,10 @@ __all__ = [
 ]
 
 _HOMES = {
+    "info": "views",
     "load_runtime": "loading",
+    "memory": "views",
+    "monitor": "views",
     "pass_runtime": "context",
     "require_database": "loading",
     "run_worker": "serving",

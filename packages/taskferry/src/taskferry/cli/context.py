@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
@@ -10,7 +10,6 @@ from click.core import ParameterSource
 from taskferry.cli.loading import load_runtime, require_database
 from taskferry.client.runtime import Runtime
 
-P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -71,11 +70,11 @@ def current_runtime() -> Runtime:
     return context.with_resource(load_runtime(**context.find_root().params))
 
 
-def pass_runtime(command: Callable[Concatenate[Runtime, P], T]) -> Callable[P, T]:
+def pass_runtime(command: Callable[..., T]) -> Callable[..., T]:
     """Pass the runtime to a subcommand, as its first argument. Its database must exist."""
 
     @wraps(command)
-    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+    def run(*args: Any, **kwargs: Any) -> T:
         runtime = current_runtime()
         require_database(runtime)
         return command(runtime, *args, **kwargs)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import partial
 from operator import attrgetter
 
+from taskferry.client.destination import Destination
 from taskferry.client.runtime import Runtime, Taskferry
 from taskferry.model.errors import ConfigError, TaskferryError
 from taskferry.model.text import redact
@@ -32,14 +33,19 @@ def load_runtime(
 
 def require_database(runtime: Runtime) -> None:
     """Raise if there are only SQLite files that do not exist, which a read would create."""
-    stores = [each.setup.store for each in runtime.backends.all.values()]
-    dialects = [store and store.dialect for store in stores]
-    missing = [d.path for d in dialects if isinstance(d, SQLite) and not os.path.exists(d.path)]
-    if len(missing) == len(stores):
+    missing = [missing_file(each) for each in runtime.backends.all.values()]
+    if all(missing):
         raise ConfigError(
             f"There is no database at {missing[0]}. Check --db or --app, and the current "
             "directory. `submit`, `worker` and `migrate` create a new one."
         )
+
+
+def missing_file(backend: Destination) -> str | None:
+    """The path of the backend's SQLite file, if that does not exist."""
+    dialect = backend.setup.store and backend.setup.store.dialect
+    absent = isinstance(dialect, SQLite) and not os.path.exists(dialect.path)
+    return dialect.location if dialect and absent else None
 
 
 def _load(directory: str, app: str | None, db: str | None, allow: tuple[str, ...]) -> Runtime:

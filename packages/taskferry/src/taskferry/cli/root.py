@@ -16,7 +16,13 @@ if TYPE_CHECKING:
 # Each module of `taskferry.cli.commands`, and the commands in it.
 _MODULES = {
     "worker": ("worker",),
-    "deployment": ("migrate",),
+    "submit": ("submit",),
+    "reports": ("status", "result", "list", "stats", "explain", "failures"),
+    "changes": ("cancel", "requeue", "clear", "pause", "resume"),
+    "replay": ("replay",),
+    "schedule": ("schedule",),
+    "watch": ("monitor", "workers", "info"),
+    "deployment": ("migrate", "capabilities", "health", "doctor", "completion"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 

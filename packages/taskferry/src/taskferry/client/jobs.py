@@ -4,7 +4,7 @@ import builtins
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeGuard, Unpack
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from taskferry.client.backends import Backends
 from taskferry.client.handle import Handle, not_found
 from taskferry.client.stored import StoreDestination
 from taskferry.model import ids, text
+from taskferry.model.capability import Capability
 from taskferry.model.durations import Duration, seconds
 from taskferry.model.errors import InvalidOption, suggestion
 from taskferry.model.job import Job
@@ -28,11 +29,14 @@ Change = Callable[[Session, Collection[int], Collection[State]], int]
 
 _STEP = 1000
 # Failures are grouped from this many of the newest.
-_MOST_FAILURES = 20_000
+MOST_FAILURES = 20_000
 
 
 class Filters(TypedDict, total=False):
-    """Which jobs an operation is about. `error` is the type of the latest attempt's error."""
+    """Which jobs an operation is about.
+
+    `error` is the type of the latest attempt's error. `older_than` counts from a job's finish.
+    """
 
     state: State | str | Iterable[State | str] | None
     queue: str | None
@@ -44,7 +48,10 @@ class Filters(TypedDict, total=False):
 
 
 class Jobs:
-    """`runtime.jobs`. It covers every backend that has a store, unless `backend=` names one."""
+    """`runtime.jobs`. It covers every backend that has a store, unless `backend=` names one.
+
+    With `dry_run`, `cancel`, `requeue` and `clear` only count the jobs that they would consider.
+    """
 
     def __init__(self, backends: Backends) -> None:
         self._backends = backends
@@ -87,11 +94,17 @@ class Jobs:
 
     def failures(self, **filters: Unpack[Filters]) -> builtins.list[FailureGroup]:
         """The newest 20,000 failed jobs of each store, grouped by task and type of error."""
-        groups = []
+        if (state := filters.get("state")) is not None and _states(state, "") != {State.FAILED}:
+            raise InvalidOption("failures() is about failed jobs. Leave out state=, or use list().")
+        groups: dict[tuple[str, str], FailureGroup] = {}
         for where, wanted in self._select({**filters, "state": State.FAILED}, "listing failures"):
-            failed = where.store.read(selection.newest, wanted, _MOST_FAILURES)
-            groups += where.store.read(diagnosis.failures, failed)
-        return sorted(groups, key=lambda group: -group.count)
+            failed = where.store.read(selection.newest, wanted, MOST_FAILURES)
+            for group in where.store.read(diagnosis.failures, failed):
+                if other := groups.get(key := (group.task, group.type)):
+                    latest = max(group, other, key=lambda each: each.latest_at)
+                    group = replace(latest, count=group.count + other.count)
+                groups[key] = group
+        return sorted(groups.values(), key=lambda group: -group.count)
 
     def explain(self, job: JobRef) -> str:
         """Why the job is where it is, and what would move it: one reason per line."""
@@ -108,7 +121,7 @@ class Jobs:
     def complete(self, prefix: str) -> str:
         """The id of the one stored job that starts with `prefix`. Other ids come back as is."""
         prefix = prefix.strip()
-        if not 0 < len(prefix) <= 16:
+        if not 0 < len(prefix) <= 16 or self._is_engine_id(prefix):
             return prefix
         wanted = Selection(span=ids.with_prefix(prefix.lower()))
         found = {
@@ -121,27 +134,47 @@ class Jobs:
             raise InvalidOption(f"Several jobs start with {prefix!r}, such as {examples}.")
         return found.pop() if found else prefix
 
-    def cancel(self, *jobs: JobRef | Iterable[JobRef], **filters: Unpack[Filters]) -> int:
+    def _is_engine_id(self, id: str) -> bool:
+        """An engine may number its jobs, and its job 3 is not short for a stored job's id."""
+        return any(
+            each.states([id])[0]
+            for each in self._backends.all.values()
+            if self._backends.stored
+            and not each.setup.store
+            and Capability.STATE in each.capabilities
+        )
+
+    def cancel(
+        self, *jobs: JobRef | Iterable[JobRef], dry_run: bool = False, **filters: Unpack[Filters]
+    ) -> int:
         """Cancel the given or matching unfinished jobs, and return how many there were."""
         _require_choice("cancel", jobs, filters)
-        return self._change("cancel", changes.cancel, UNFINISHED, UNFINISHED, jobs, filters)
+        return self._change(
+            "cancel", changes.cancel, UNFINISHED, UNFINISHED, jobs, filters, dry_run
+        )
 
-    def requeue(self, *jobs: JobRef | Iterable[JobRef], **filters: Unpack[Filters]) -> int:
+    def requeue(
+        self, *jobs: JobRef | Iterable[JobRef], dry_run: bool = False, **filters: Unpack[Filters]
+    ) -> int:
         """Give failed, cancelled or expired jobs a fresh set of attempts, and return how many.
 
         Filters without `state` mean failed jobs. Steps that were skipped because of them resume.
         """
         _require_choice("requeue", jobs, filters)
         usual = changes.REQUEUEABLE if jobs else frozenset({State.FAILED})
-        return self._change("requeue", changes.requeue, changes.REQUEUEABLE, usual, jobs, filters)
+        return self._change(
+            "requeue", changes.requeue, changes.REQUEUEABLE, usual, jobs, filters, dry_run
+        )
 
-    def clear(self, *jobs: JobRef | Iterable[JobRef], **filters: Unpack[Filters]) -> int:
+    def clear(
+        self, *jobs: JobRef | Iterable[JobRef], dry_run: bool = False, **filters: Unpack[Filters]
+    ) -> int:
         """Delete finished jobs, and return how many.
 
         The steps of an unfinished workflow stay, as do results that a remaining step could need.
         """
         delete = partial(changes.delete, unfinished={})
-        return self._change("clear", delete, FINISHED, FINISHED, jobs, filters)
+        return self._change("clear", delete, FINISHED, FINISHED, jobs, filters, dry_run)
 
     def pause(self, queue: str, backend: str | None = None) -> bool:
         """Stop workers taking jobs from a queue. Return whether it was going."""
@@ -161,6 +194,7 @@ class Jobs:
         usual: frozenset[State],
         jobs: Collection[JobRef | Iterable[JobRef]],
         filters: Mapping[str, Any],
+        dry_run: bool,
     ) -> int:
         selected = self._select(filters, f"jobs.{verb}()")
         states = selected[0][1].states
@@ -170,10 +204,14 @@ class Jobs:
                 f"only {', '.join(sorted(possible))} ones."
             )
         states = usual if states is None else states
+        _check_age(states, filters)
         numbers = self._existing(jobs) if jobs else None
         total = 0
         for where, wanted in selected:
             wanted, below = replace(wanted, states=states, ids=numbers), None
+            if dry_run:
+                total += where.store.read(selection.count, wanted).total()
+                continue
             # In small steps, so that workers get their turn. Newest first: children before parents.
             while found := where.store.read(selection.newest, wanted, _STEP, below):
                 total += where.store.write(change, found, states)
@@ -181,7 +219,7 @@ class Jobs:
         return total
 
     def _existing(self, jobs: Iterable[JobRef | Iterable[JobRef]]) -> builtins.list[int]:
-        given = [_id(one) for each in jobs for one in (each if _is_many(each) else [each])]  # type: ignore[union-attr, arg-type]
+        given = [_id(one) for each in jobs for one in (each if _is_many(each) else [each])]
         missing = given
         for where in self._backends.stored:
             missing = [id for id, s in zip(missing, where.states(missing), strict=True) if not s]
@@ -208,6 +246,7 @@ class Jobs:
             group=read("group", text.name),
             error=read("error", text.name),
         )
+        _check_age(wanted.states, filters)
         age = read("older_than", seconds)
         return [
             (
@@ -222,14 +261,21 @@ def _states(value: Any, _: str) -> frozenset[State]:
     return frozenset(map(State.parse, value if _is_many(value) else [value]))
 
 
-def _is_many(value: object) -> bool:
+def _check_age(states: frozenset[State] | None, filters: Mapping[str, Any]) -> None:
+    if filters.get("older_than") is not None and states and states <= UNFINISHED:
+        raise InvalidOption(
+            "older_than counts from when a job finished, so it cannot choose unfinished jobs."
+        )
+
+
+def _is_many(value: object) -> TypeGuard[Iterable[Any]]:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
-def _id(job: JobRef) -> str:
+def _id(job: object) -> str:
     return job.id if isinstance(job, Handle | Job) else str(job).strip()
 
 
 def _require_choice(verb: str, jobs: Collection[object], filters: Mapping[str, Any]) -> None:
-    if not jobs and all(value is None for value in filters.values()):
+    if not jobs and all(value is None for name, value in filters.items() if name != "backend"):
         raise InvalidOption(f"Say which jobs to {verb}: give ids, or a filter such as state=.")

@@ -1,89 +1,131 @@
 """Why jobs are not running, and why they failed."""
 
 from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
 
 from taskferry.model import ids
+from taskferry.model.claim import Claim
 from taskferry.model.durations import moment
+from taskferry.model.errors import InvalidOption, JobNotFound
 from taskferry.model.job import Job
 from taskferry.model.policy import readable_policy
 from taskferry.model.reports import FailureGroup
 from taskferry.model.state import State
-from taskferry.store import queues, records, workers
+from taskferry.store import claims, queues, records, workers
 from taskferry.store.dialect import Session
 
 _MOST_COUNTED = 10_000
 _MOST_NAMED = 3
+_MOST_ANCESTORS = 1000
+_BROKEN = "state IN ('failed', 'cancelled', 'expired', 'skipped')"
 
 
 def explain(db: Session, job: Job) -> str:
-    """A few plain sentences on where the job stands, and what would move it."""
-    number = int(job.id, 16)
-    if job.state is State.SUCCEEDED:
-        return f"It succeeded at {job.finished_at:%Y-%m-%d %H:%M:%S} UTC."
-    if job.state is State.FAILED:
-        runs = f"{len(job.attempts)} attempt{'s' * (len(job.attempts) != 1)}"
-        return f"It failed after {runs}, with {job.error}\nRequeue it to run it again."
-    if job.state is State.CANCELLED:
-        return "It was cancelled. Requeue it to run it after all."
-    if job.state is State.EXPIRED:
-        return "It did not start before its expires= deadline. Requeue it to run it anyway."
-    if job.state is State.SKIPPED:
-        broken = _parents(
-            db, number, "state NOT IN ('succeeded', 'waiting', 'scheduled', 'queued', 'running')"
-        )
-        cause = broken or "a parent, since deleted, did not succeed"
-        return f"It was skipped, because {cause}. Requeueing the step that failed resumes it."
-    if job.state is State.RUNNING:
-        return _running(db, job, number)
-    if job.state is State.WAITING:
-        reasons = [f"It is waiting for its parents: {_parents(db, number, 'finished_at IS NULL')}."]
-    elif job.state is State.SCHEDULED:
-        assert job.run_at is not None
-        left = job.run_at.timestamp() - db.now()
-        when = f"{job.run_at:%Y-%m-%d %H:%M:%S} UTC" + (f", in {left:,.0f} s" if left > 0 else "")
-        why = "backing off before a retry" if job.error else "delayed"
-        reasons = [f"It is {why} until {when}."]
-        reasons += [f"Its last attempt ended with {job.error}"] if job.error else []
-    else:
-        reasons = [_queued(db, job, number)]
-    if job.queue in queues.paused(db):
-        reasons.append(f"Queue {job.queue!r} is paused. Resume it to let its jobs run.")
-    serving = [worker for worker in workers.describe(db) if worker.serves(job.queue)]
-    if not serving:
-        reasons.append(f"No worker is serving queue {job.queue!r}. Start one.")
-    elif job.state is State.QUEUED and all(len(w.running) >= w.slots for w in serving):
-        reasons.append(f"Every slot of the {len(serving)} worker(s) on its queue is busy.")
-    return "\n".join(reasons)
+    """A few plain sentences, one a line, on where the job stands and what would move it."""
+    return "\n".join(_reasons(db, job, int(job.id, 16)))
 
 
-def _parents(db: Session, child: int, condition: str) -> str:
+def _reasons(db: Session, job: Job, number: int) -> Iterator[str]:
+    match job.state:
+        case State.SUCCEEDED:
+            yield f"It succeeded at {_time(job.finished_at)}."
+        case State.FAILED:
+            runs = f"{len(job.attempts)} attempt{'s' * (len(job.attempts) != 1)}"
+            yield f"It failed after {runs}, with {_error(job)}"
+            yield "Requeue it to run it again."
+        case State.CANCELLED:
+            yield "It was cancelled. Requeue it to run it after all."
+        case State.EXPIRED:
+            yield "It did not start before its expires= deadline. Requeue it to run it anyway."
+        case State.SKIPPED:
+            yield _skipped(db, number)
+        case State.RUNNING:
+            yield from _running(db, job, number)
+        case State.WAITING:
+            yield f"It is waiting for its parents: {_unfinished_parents(db, number)}."
+        case State.SCHEDULED:
+            yield from _scheduled(db, job)
+        case State.QUEUED:
+            yield _held_back(db, job, number) or _in_line(db, job, number)
+    if not job.state.finished and job.state is not State.RUNNING:
+        yield from _obstacles(db, job)
+
+
+def _time(when: datetime | None) -> str:
+    return f"{when:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _error(job: Job) -> str:
+    return " ".join(str(job.error).split())
+
+
+def _parents(db: Session, child: int, condition: str, limit: int) -> list[tuple[int, str, str]]:
+    """The id, state and description of each parent that meets the condition."""
     rows = db.rows(
         f"""SELECT id, task, state FROM taskferry_edges JOIN taskferry_jobs ON id = parent
-        WHERE child = ? AND {condition} ORDER BY position LIMIT {_MOST_NAMED + 1}""",
+        WHERE child = ? AND {condition} ORDER BY position LIMIT {limit}""",
         child,
     )
-    named = [f"{ids.show(id)} ({task}) is {state}" for id, task, state in rows[:_MOST_NAMED]]
-    return ", ".join(named) + (", and more" if len(rows) > _MOST_NAMED else "")
+    return [(id, state, f"{ids.show(id)} ({task})") for id, task, state in rows]
 
 
-def _running(db: Session, job: Job, number: int) -> str:
+def _unfinished_parents(db: Session, number: int) -> str:
+    parents = _parents(db, number, "finished_at IS NULL", _MOST_NAMED + 1)
+    named = [f"{name} is {state}" for _, state, name in parents[:_MOST_NAMED]]
+    return ", ".join(named) + (", and more" if len(parents) > _MOST_NAMED else "")
+
+
+def _skipped(db: Session, number: int) -> str:
+    # Requeueing a skipped parent would not help, so look for the step where it began.
+    for _ in range(_MOST_ANCESTORS):
+        if not (parents := _parents(db, number, _BROKEN, 1)):
+            return "It was skipped, because an earlier step, since deleted, did not succeed."
+        ((number, state, name),) = parents
+        if state != State.SKIPPED:
+            break
+    return f"It was skipped, because step {name} ended as {state}. Requeue that step to resume."
+
+
+def _running(db: Session, job: Job, number: int) -> Iterator[str]:
     name = job.attempts[-1].worker
-    text = f"It is running on worker {name}, since {job.started_at:%Y-%m-%d %H:%M:%S} UTC."
+    yield f"It is running on worker {name}, since {_time(job.started_at)}."
     if not any(worker.id == name and worker.alive for worker in workers.describe(db)):
-        text += "\nThat worker's lease has run out. Any live worker will take the job back."
+        yield "That worker's lease has run out. Any live worker will take the job back."
     if db.value("SELECT cancelling FROM taskferry_jobs WHERE id = ?", number):
-        text += "\nIt has been asked to stop."
-    return text
+        yield "It has been asked to stop."
 
 
-def _queued(db: Session, job: Job, number: int) -> str:
-    if db.value("SELECT parked FROM taskferry_jobs WHERE id = ?", number):
-        running = db.value(
-            "SELECT count(*) FROM taskferry_jobs WHERE state = 'running' AND limit_key = ?",
-            job.limit_key,
-        )
-        limit = readable_policy(records.payloads(db, [number])[number][0]).limit
-        return f"It is held back by {limit}, under which {running} job(s) are running."
+def _scheduled(db: Session, job: Job) -> Iterator[str]:
+    assert job.run_at is not None
+    if (left := job.run_at.timestamp() - db.now()) > 0:
+        why = "backing off before a retry" if job.error else "delayed"
+        yield f"It is {why} until {_time(job.run_at)}, in {left:,.0f} s."
+    else:
+        yield f"It has been due since {_time(job.run_at)}."
+    if job.error:
+        yield f"Its last attempt ended with {_error(job)}"
+
+
+def _held_back(db: Session, job: Job, number: int) -> str | None:
+    rows = db.rows("SELECT parked, policy FROM taskferry_jobs WHERE id = ?", number)
+    if not rows or not (limit := readable_policy(rows[0][1]).limit):
+        return None
+    running = db.value(
+        "SELECT count(*) FROM taskferry_jobs WHERE state = 'running' AND limit_key = ?", limit.key
+    )
+    # A job is parked only once a worker has looked at it.
+    if not rows[0][0] and not (limit.concurrency and running >= limit.concurrency):
+        return None
+    caps = [f"{limit.concurrency} at once"] if limit.concurrency else []
+    caps += [f"a rate of {limit.rate}"] if limit.rate else []
+    return (
+        f"It is held back by the limit {job.limit_key!r}, which allows {' and '.join(caps)}. "
+        f"{running} job(s) are running under it."
+    )
+
+
+def _in_line(db: Session, job: Job, number: int) -> str:
     ahead = sum(
         db.value(
             f"""SELECT count(*) FROM (SELECT 1 FROM taskferry_jobs WHERE state = 'queued'
@@ -98,6 +140,32 @@ def _queued(db: Session, job: Job, number: int) -> str:
     )
     count = f"at least {_MOST_COUNTED:,}" if ahead >= _MOST_COUNTED else f"{ahead:,}"
     return f"It is ready, with {count} job(s) ahead of it on queue {job.queue!r}."
+
+
+def _obstacles(db: Session, job: Job) -> Iterator[str]:
+    if job.expires_at and not job.attempts and job.expires_at.timestamp() <= db.now():
+        yield f"Its deadline to start passed at {_time(job.expires_at)}, so it will expire."
+    if job.queue in queues.paused(db):
+        yield f"Queue {job.queue!r} is paused. Resume it to let its jobs run."
+    serving = [worker for worker in workers.describe(db) if worker.serves(job.queue)]
+    if not serving:
+        yield f"No worker is serving queue {job.queue!r}. Start one."
+    elif job.state is State.QUEUED and all(len(w.running) >= w.slots for w in serving):
+        yield f"Every slot of the {len(serving)} worker(s) on its queue is busy."
+
+
+def rehearsal(db: Session, job: Job) -> Claim:
+    """What a worker would be handed for the job's latest attempt. Nothing is claimed."""
+    number = int(job.id, 16)
+    for policy, attempt, payload, links, pending in db.rows(
+        "SELECT policy, attempt, payload, links, pending FROM taskferry_jobs WHERE id = ?", number
+    ):
+        if pending:
+            raise InvalidOption(f"Job {job.id} cannot run until all its parents have succeeded.")
+        claim = Claim(number, job.task, policy, max(attempt, 1), payload, job.queue, links)
+        claims._complete(db, [claim])
+        return claim
+    raise JobNotFound(f"Job {job.id} has been deleted.")
 
 
 def failures(db: Session, failed: list[int]) -> list[FailureGroup]:

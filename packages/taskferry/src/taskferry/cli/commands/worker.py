@@ -7,6 +7,7 @@ import click
 
 from taskferry.cli import reloading
 from taskferry.cli.context import backend_option, current_runtime
+from taskferry.cli.options import split
 from taskferry.cli.serving import run_worker
 
 
@@ -22,7 +23,13 @@ from taskferry.cli.serving import run_worker
 @click.option(
     "--processes", type=int, help="Child processes, or 0 for none. Default: one for each CPU."
 )
-@click.option("--threads", type=int, help="Sync jobs at once in each process. Default: 1.")
+@click.option(
+    "--threads",
+    "--concurrency",
+    "threads",
+    type=int,
+    help="Sync jobs at once in each process. Default: 1.",
+)
 @click.option("--coroutines", type=int, help="Async jobs at once in each process. Default: 1000.")
 @click.option("--burst", is_flag=True, help="Stop once nothing is running, due or to be retried.")
 @click.option("--grace", metavar="TIME", help="Time for jobs to finish at shutdown. Default: 25s.")
@@ -45,5 +52,4 @@ def worker(queues: tuple[str, ...], reload: bool, **options: Any) -> None:
     if reload and not reloading.is_reloaded():
         reloading.rerun_on_change()
         return
-    names = [name.strip() for each in queues for name in each.split(",")]
-    sys.exit(run_worker(current_runtime(), queues=names, **options))
+    sys.exit(run_worker(current_runtime(), queues=split(queues), **options))

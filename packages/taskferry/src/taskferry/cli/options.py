@@ -1,0 +1,106 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+from taskferry.cli.context import backend_option, stacked
+from taskferry.cli.plain import plain
+from taskferry.model.errors import InvalidOption
+from taskferry.model.limit import Limit
+from taskferry.model.retry import Retry
+from taskferry.model.state import State
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+# What other queues call these states.
+_SYNONYMS = {
+    "pending": [State.WAITING, State.SCHEDULED, State.QUEUED],
+    "completed": [State.SUCCEEDED],
+}
+
+
+def split(values: Iterable[str]) -> list[str]:
+    """The values of a repeatable option, which may also be separated by commas."""
+    return [name.strip() for each in values for name in each.split(",")]
+
+
+def _states(_: click.Context, __: click.Parameter, values: Iterable[str]) -> list[State] | None:
+    names = [name.lower() for name in split(values)]
+    return [state for name in names for state in _SYNONYMS.get(name) or [State.parse(name)]] or None
+
+
+def _pairs(_: click.Context, __: click.Parameter, values: Iterable[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for given in values:
+        name, equals, value = given.partition("=")
+        if not equals or not (name := name.strip()):
+            raise click.BadParameter(f"Write NAME=VALUE, not {given!r:.80}.")
+        if name in pairs:
+            raise click.BadParameter(f"{plain(name)} is given twice.")
+        pairs[name] = value
+    return pairs
+
+
+def pairs_option(*names: str, metavar: str, help: str) -> Decorator:
+    return click.option(*names, multiple=True, callback=_pairs, metavar=metavar, help=help)
+
+
+state_filter: Decorator = click.option(
+    "--state",
+    "--status",
+    "state",
+    multiple=True,
+    callback=_states,
+    metavar="STATE",
+    shell_complete=lambda _, __, typed: [state for state in State if state.startswith(typed)],
+    help=f"Repeatable: {', '.join(State)}.",
+)
+
+filters: Decorator = stacked(
+    click.option("--queue", "-q", metavar="NAME", help="Only jobs on this queue."),
+    click.option("--task", metavar="MODULE:NAME", help="Only jobs of this task."),
+    click.option("--group", metavar="NAME", help="Only this group, map or workflow."),
+    click.option("--error", metavar="TYPE", help="Only jobs whose last error has this type."),
+    backend_option,
+)
+
+age_filter: Decorator = click.option(
+    "--older-than", metavar="TIME", help="Only jobs that finished this long ago, as in 7d."
+)
+
+# A task, its arguments, and the options that suit both one job and a schedule's.
+job_options: Decorator = stacked(
+    click.argument("task"),
+    click.argument("args", nargs=-1),
+    pairs_option("--param", "-p", "params", metavar="NAME=VALUE", help="A keyword argument."),
+    click.option("--queue", "-q", metavar="NAME", help="Default: the task's own, or 'default'."),
+    click.option("--priority", type=int, help="Higher runs first."),
+    click.option("--max-attempts", type=int, help="Runs in all, the first included."),
+    click.option("--retry-delay", metavar="TIME", help="The wait before the first retry."),
+    click.option("--timeout", metavar="TIME", help="Stop an attempt that runs this long."),
+    click.option("--expires", metavar="TIME", help="Give up if it has not started by then."),
+    click.option("--label", "--name", "label", metavar="TEXT", help="Shown with the job."),
+    click.option("--group", metavar="NAME", help="A name to find related jobs by."),
+    click.option("--hook", metavar="MODULE:NAME", help="A task to run with the finished job."),
+    click.option("--limit-key", metavar="KEY", help="Jobs with one key share a limit."),
+    click.option("--limit-concurrency", type=int, help="At most this many of them run at once."),
+    click.option("--limit-rate", metavar="RATE", help="They start at most so often, as in 100/m."),
+    backend_option,
+)
+
+
+def read_job_options(given: dict[str, Any], usual: Retry | None) -> dict[str, Any]:
+    """From flags to the options of a submit. `usual` is the task's own retry policy."""
+    options = {name: value for name, value in given.items() if value is not None}
+    if (delay := options.pop("retry_delay", None)) is not None:
+        usual = usual or Retry()
+        longest = max(Retry(delay).delay, usual.max_delay)
+        options["retry"] = Retry(delay, usual.factor, longest, usual.jitter, usual.on, usual.unless)
+    key, *caps = (options.pop(f"limit_{part}", None) for part in ("key", "concurrency", "rate"))
+    if key is not None:
+        options["limit"] = Limit(key, *caps)
+    elif caps != [None, None]:
+        raise InvalidOption("A limit needs --limit-key, to say which jobs share it.")
+    return options

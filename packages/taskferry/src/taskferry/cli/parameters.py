@@ -1,0 +1,153 @@
+"""From typed text to a task's arguments, guided by its annotations where it can be imported."""
+
+import inspect
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from types import NoneType, SimpleNamespace, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from taskferry.cli.spelling import Spelling, read_scalar
+from taskferry.model.errors import InvalidArguments
+from taskferry.run.target import PARENT_RESULTS, Target
+
+Call = tuple[list[Any], dict[str, Any]]
+
+_Parameter = inspect.Parameter
+
+
+class Parameters:
+    """What a task takes. Without a target, it takes anything, of any type."""
+
+    def __init__(self, target: Target | None) -> None:
+        self.target = target
+        found = list(target.signature.parameters.values()) if target else []
+        kinds = {each.name: _kind(each, target) for each in found if target}
+        self.named = {
+            each.name: each
+            for each in found
+            if each.kind in (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)
+            and each.name != PARENT_RESULTS
+        }
+        rest: dict[object, Any] = {each.kind: kinds[each.name] for each in found}
+        self.takes_any_name = not target or _Parameter.VAR_KEYWORD in rest
+        self._kinds: dict[str | int, Any] = {name: kinds[name] for name in self.named}
+        self._kinds |= {
+            at: kinds[name] for at, name in enumerate(target.positional if target else ())
+        }
+        self._other_names = rest.get(_Parameter.VAR_KEYWORD, Any)
+        self._other_places = rest.get(_Parameter.VAR_POSITIONAL, Any)
+
+    def kind(self, key: str | int) -> Any:
+        """The type of the parameter with this name or position, or `Any`."""
+        other = self._other_names if isinstance(key, str) else self._other_places
+        return self._kinds.get(key, other)
+
+    def has_default(self, name: str) -> bool:
+        return name in self.named and self.named[name].default is not _Parameter.empty
+
+    def match(self, heading: str) -> str | None:
+        """The parameter that a heading such as "First Name" stands for."""
+        if heading in self.named:
+            return heading
+        found = [name for name in self.named if _squeezed(name) == _squeezed(heading)]
+        return found[0] if len(found) == 1 else None
+
+    def read_words(self, args: Sequence[str], params: Mapping[str, str]) -> Call:
+        """A call from the command line."""
+
+        def read(key: str | int, text: str) -> Any:
+            try:
+                return read_text(text, self.kind(key), Spelling())
+            except ValueError as error:
+                raise InvalidArguments(f"Cannot read {describe(key)}: {error}") from None
+
+        return (
+            [read(at, text) for at, text in enumerate(args)],
+            {name: read(name, text) for name, text in params.items()},
+        )
+
+
+def describe(key: str | int) -> str:
+    return f"argument {key + 1}" if isinstance(key, int) else key
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def _kind(parameter: inspect.Parameter, target: Target) -> Any:
+    if parameter.annotation is _Parameter.empty:
+        return str if isinstance(parameter.default, str) else Any
+    # One at a time, since another may name a type that only a type checker imports.
+    holder = SimpleNamespace(__annotations__={"kind": parameter.annotation})
+    scope = getattr(inspect.unwrap(target.function), "__globals__", {})
+    try:
+        kind = get_type_hints(holder, scope)["kind"]
+    except Exception:
+        return Any
+    return Any if kind is object else kind
+
+
+def without_none(kind: Any) -> Any:
+    """`X` for `X | None`."""
+    members = get_args(kind) if get_origin(kind) in (Union, UnionType) else ()
+    others = [each for each in members if each is not NoneType]
+    return others[0] if len(others) == 1 else kind
+
+
+def read_text(text: str, kind: Any, spelling: Spelling) -> Any:
+    """Text as a value of this type. With no type, it is JSON if it reads as JSON."""
+    bare = without_none(kind)
+    if bare is str:
+        return text
+    if bare is not kind and text.strip().lower() in ("null", "none"):
+        return None
+    if (value := read_scalar(text, bare, spelling)) is not None:
+        return value
+    try:
+        return fit(read_json(text.lower() if text.lower() in ("true", "false") else text), kind)
+    except ValueError:
+        if text.startswith(("[", "{")) and kind is not Any:
+            raise
+        return fit(text, kind)
+
+
+def read_json(text: str) -> Any:
+    try:
+        return _decoder.decode(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not JSON: {error.msg}, at column {error.colno}.") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply.") from None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same key twice.")
+    return found
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON.")
+
+
+_decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_refuse)
+
+
+def fit(value: Any, kind: Any) -> Any:
+    """A JSON value as the annotated type: text becomes a date, an object a dataclass."""
+    try:
+        return msgspec.convert(value, kind, dec_hook=_path)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{value!r:.80} does not fit: {error}.") from None
+    except (TypeError, NameError):
+        # An annotation that msgspec cannot follow says nothing against the value.
+        return value
+
+
+def _path(kind: type, value: Any) -> Any:
+    return kind(value) if issubclass(kind, PurePath) else value
