@@ -1,0 +1,151 @@
+"""Procrastinate's worker, with what Taskferry jobs need around it."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+import procrastinate.worker
+import psycopg
+from procrastinate import App, JobContext
+from procrastinate.exceptions import ConnectorException
+from procrastinate.jobs import Status
+from taskferry import Dispatcher, TaskferryError
+from taskferry.model.policy import MAX_LOSSES
+
+from taskferry_procrastinate import rows
+from taskferry_procrastinate.database import Database
+
+T = TypeVar("T")
+
+log = logging.getLogger("taskferry.worker")
+
+LAST_CHANCE = MAX_LOSSES - 1
+
+_VISIT = "taskferry"
+_BEATS_PER_LEASE = 5
+
+
+@dataclass
+class Visit:
+    """One claim of a Taskferry job by a worker."""
+
+    worker: "Worker"
+    number: int | None
+    args: dict[str, Any]
+    # To be written when the run ends.
+    changes: dict[str, object] = field(default_factory=dict)
+    retry_in: float | None = None
+
+    async def amend(self, changes: dict[str, object]) -> bool:
+        """Change the job's `Args`, and free its dedup key, which a retry must not take again.
+
+        Return whether the job is still this worker's.
+        """
+        update = partial(
+            self.worker.app.connector.execute_query_all_async,
+            rows.AMEND,
+            id=self.number,
+            worker=self.worker.worker_id,
+            changes=msgspec.to_builtins(changes),
+        )
+        return bool(await self.worker.persevere(update))
+
+
+def visit_of(context: JobContext) -> Visit | None:
+    return context.additional_context.get(_VISIT)
+
+
+class Worker(procrastinate.worker.Worker):
+    def __init__(self, app: App, dispatcher: Dispatcher, lease: float, /, **options: Any) -> None:
+        super().__init__(app=app, **{**app.worker_defaults, **options})
+        self._dispatcher = dispatcher
+        self._lease = lease
+        self._database = Database(app)
+        self._ended = threading.Event()
+        # The loop's own pool has fewer threads than most values of --concurrency.
+        self.threads = ThreadPoolExecutor(self.concurrency, "taskferry-job")
+        self.quarantine = asyncio.Lock()
+
+    async def run(self) -> None:
+        # Before any job is taken, fail on a connector that the watch could not use.
+        await asyncio.to_thread(self._database.run, rows.HEARTBEAT, {"worker": None})
+        await asyncio.to_thread(self._dispatcher.start, self.queues, self.shutdown_graceful_timeout)
+        watch = partial(self._watch, asyncio.get_running_loop())
+        watcher = threading.Thread(target=watch, name="taskferry-watch", daemon=True)
+        watcher.start()
+        try:
+            await super().run()  # type: ignore[no-untyped-call]
+        finally:
+            self._ended.set()
+            await asyncio.to_thread(self._dispatcher.stop)
+            await asyncio.to_thread(watcher.join)
+            self.threads.shutdown(wait=False)
+            self._database.close()
+
+    def stop(self) -> None:
+        self._dispatcher.wind_down()
+        super().stop()  # type: ignore[no-untyped-call]
+
+    def _process_job(self, context: JobContext) -> Any:
+        job = context.job
+        if job.task_name == rows.TASK_NAME:
+            visit = context.additional_context[_VISIT] = Visit(self, job.id, dict(job.task_kwargs))
+            # Procrastinate logs whatever is left here.
+            for name in visit.args.keys() - {"task", "key"}:
+                del job.task_kwargs[name]
+        return super()._process_job(context)
+
+    async def _persist_job_status(self, **outcome: Any) -> None:  # type: ignore[override]
+        visit = visit_of(outcome["context"])
+        persist = partial(super()._persist_job_status, **outcome)
+        if visit is None:
+            await persist()
+            return
+        plain_success = outcome["status"] is Status.SUCCEEDED and not visit.changes
+        if plain_success or await visit.amend(visit.changes):
+            await self.persevere(persist)
+            # Procrastinate would notice the retry only at its next poll.
+            if visit.retry_in is not None and visit.retry_in < self.fetch_job_polling_interval:
+                asyncio.get_running_loop().call_later(visit.retry_in, self._new_job_event.set)
+
+    async def persevere(self, write: Callable[[], Awaitable[T]]) -> T:
+        """Wait out an outage: a job left `doing` under a live worker would stay so for ever."""
+        while True:
+            try:
+                return await write()
+            except ConnectorException as error:
+                outage = isinstance(error.__cause__, psycopg.OperationalError)
+                if not outage or self._stop_event.is_set():
+                    raise
+            await asyncio.sleep(1)
+
+    def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Show that this worker lives, and requeue the jobs of those that do not.
+
+        Procrastinate's own heartbeat stops while the loop is blocked, and during a shutdown.
+        """
+        wary_until = 0.0
+        while not self._ended.wait(self._lease / _BEATS_PER_LEASE):
+            try:
+                self._database.run(rows.HEARTBEAT, {"worker": self.worker_id})
+                if time.monotonic() >= wary_until and self._recover():
+                    loop.call_soon_threadsafe(self._new_job_event.set)
+            except TaskferryError as error:
+                if time.monotonic() >= wary_until:
+                    log.error("Cannot look for stalled jobs, and will keep trying. %s", error)
+                # The outage has silenced every worker, so let the others speak up first.
+                wary_until = time.monotonic() + self._lease
+
+    def _recover(self) -> bool:
+        values = {"lease": self._lease, "last_chance": LAST_CHANCE}
+        stalled = self._database.run(rows.RECOVER, values)
+        for number, key, task in stalled:
+            log.warning("Job %s (%s) has lost its worker.", rows.job_id(number, key), task)
+        return bool(stalled)

@@ -1,0 +1,66 @@
+import secrets
+import sqlite3
+
+import pytest
+from taskferry.testing.conformance import QUEUES, Conformance
+from taskferry.testing.conformance.harness import Log
+
+from tests.support.projects import Project
+
+# Each project has keys and queues of its own, because the servers are shared.
+APP = """
+from celery import Celery
+from kombu import Queue
+
+app = Celery(broker={url!r}, set_as_current=False)
+app.conf.task_default_queue = "{own}"
+app.conf.task_queues = [Queue(f"{own}.{{name}}", alias=name) for name in {queues!r}]
+app.conf.broker_transport_options = {transport!r}
+app.conf.worker_enable_remote_control = False
+app.conf.worker_lost_wait = 0.5
+app.conf.update({settings!r})
+"""
+COMMAND = (
+    "celery --app {module}:app worker --concurrency 4 --loglevel INFO "
+    "--without-gossip --without-mingle --without-heartbeat"
+)
+
+
+def project_on(url, folder, *, queues=QUEUES, settings=None, **options):
+    own = f"celery-{secrets.token_hex(4)}"
+    transport = {"visibility_timeout": 3}
+    if url.startswith("redis"):
+        transport |= {
+            "global_keyprefix": own,
+            "unacked_restore_interval": 0.5,
+            "unacked_restore_throttle": 1,
+        }
+    source = APP.format(
+        url=url, own=own, queues=queues or (), transport=transport, settings=settings or {}
+    )
+    return Project(folder, "celery", source, COMMAND, queues=queues, max_retries=3, **options)
+
+
+class CeleryConformance(Conformance):
+    server: str
+    with_store = False
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def deployment(cls, request, tmp_path_factory):
+        folder = tmp_path_factory.mktemp("project")
+        path = folder / "jobs.db"
+        store = f"sqlite:///{path}" if cls.with_store else None
+        with project_on(request.getfixturevalue(cls.server).url, folder, store=store) as project:
+            yield project.deployment(lambda: sqlite3.connect(path, timeout=30))
+
+
+@pytest.fixture
+def project(redis_server, tmp_path):
+    with project_on(redis_server.url, tmp_path) as project:
+        yield project
+
+
+@pytest.fixture
+def log(tmp_path):
+    return Log(str(tmp_path / "log"))

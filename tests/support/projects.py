@@ -1,0 +1,83 @@
+"""A user's project on Procrastinate or Celery: one app module, and the engine's worker command."""
+
+import contextlib
+import importlib.util
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from taskferry.testing.conformance import TASKS, Deployment
+
+REPOSITORY = Path(__file__).parents[2]
+HAZARDS = "tests.support.hazards"
+
+_RUNTIME = """
+from taskferry import Taskferry
+from taskferry_{engine} import build_dispatch_task
+
+runtime = Taskferry.from_mapping({mapping!r})
+build_dispatch_task(app, runtime=runtime, **{options!r})
+"""
+
+
+class Project:
+    """`source` defines `app`. `options` go to `build_dispatch_task`."""
+
+    def __init__(self, folder, engine, source, command, *, store=None, **options):
+        self.folder = folder
+        self.name = f"app_{secrets.token_hex(4)}"
+        self._command = command.format(module=self.name).split()
+        self._workers = []
+        backend = {"factory": engine, "app": f"{self.name}:app"}
+        backend |= {"store": store} if store else {}
+        mapping = {"backends": {"main": backend}, "allowed_modules": [TASKS, HAZARDS]}
+        path = folder / f"{self.name}.py"
+        path.write_text(source + _RUNTIME.format(engine=engine, mapping=mapping, options=options))
+        spec = importlib.util.spec_from_file_location(self.name, path)
+        module = sys.modules[self.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        self.app, self.runtime = module.app, module.runtime
+        self.submit = self.runtime.tasks.submit
+
+    def start_worker(self, *arguments):
+        return self.start(*self._command, *arguments)
+
+    def start(self, program, *arguments):
+        with open(self.folder / "worker.log", "ab") as output:
+            worker = subprocess.Popen(
+                [Path(sys.executable).with_name(program), *arguments],
+                cwd=self.folder,
+                env=os.environ | {"PYTHONPATH": f"{self.folder}{os.pathsep}{REPOSITORY}"},
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        self._workers.append(worker)
+        return worker
+
+    def output(self):
+        return (self.folder / "worker.log").read_text()
+
+    def deployment(self, connect=None):
+        return Deployment(runtime=self.runtime, start_worker=self.start_worker, connect=connect)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for worker in self._workers:
+            kill(worker)
+        self.runtime.close()
+        del sys.modules[self.name]
+        if self._workers:
+            print(self.output()[-20_000:])
+
+
+def kill(worker):
+    if worker.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(worker.pid, signal.SIGKILL)
+        worker.wait()
