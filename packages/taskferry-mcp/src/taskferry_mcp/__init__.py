@@ -1,1 +1,1 @@
-"""An MCP server for Taskferry."""
+"""An MCP server through which an agent can inspect and operate Taskferry."""
