@@ -102,7 +102,7 @@ class Runtime:
     def schedules(self) -> "Schedules":
         from taskferry.client.schedules import Schedules
 
-        return Schedules(self.tasks.desk, self.backends)
+        return Schedules(self.tasks, self.backends)
 
     def capabilities(self, backend: str | None = None) -> frozenset[Capability]:
         """What the named backend, or the default one, can do."""

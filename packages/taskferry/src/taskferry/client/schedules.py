@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from taskferry.client.backends import Backends
 from taskferry.client.handle import Handle
-from taskferry.client.orders import Desk, Order
+from taskferry.client.orders import Order
 from taskferry.client.stored import StoreDestination
-from taskferry.client.tasks import Kwargs
+from taskferry.client.tasks import Kwargs, Tasks
 from taskferry.model import ids, text
 from taskferry.model.calendar import Calendar
 from taskferry.model.capability import Capability
@@ -45,8 +45,8 @@ class Schedules:
     `ScheduleNotFound`.
     """
 
-    def __init__(self, desk: Desk, backends: Backends) -> None:
-        self._desk = desk
+    def __init__(self, tasks: Tasks, backends: Backends) -> None:
+        self._tasks = tasks
         self._backends = backends
 
     def set(
@@ -109,7 +109,7 @@ class Schedules:
                 f"{suggestion(key, [*_OWN_KEYWORDS, *Options.__annotations__])} "
                 f"To pass it to the task, use kwargs={{{key!r}: ...}}."
             )
-        order = self._desk.order(task, count, kwargs, options)
+        order = self._tasks.desk.order(task, count, kwargs, options)
         order.destination.require(Capability.SCHEDULE, "a schedule")
         if order.plan.run_at is not None:
             raise InvalidOption("A schedule decides when its jobs run. For run_at=, use at=.")

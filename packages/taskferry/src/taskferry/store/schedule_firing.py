@@ -16,11 +16,12 @@ from taskferry.store.dialect import Row, Session
 from taskferry.store.enqueue import enqueue
 from taskferry.store.schedule_rows import COLUMNS, Entry, Template
 from taskferry.store.schedule_tables import ACTIVE, OUTSTANDING
+from taskferry.store.schema import earliest
 from taskferry.wire.sealer import Sealer
 
 log = logging.getLogger("taskferry.worker")
 
-NEXT_DUE = f"SELECT min(next_run_at) FROM taskferry_schedules WHERE {ACTIVE}"
+NEXT_DUE = earliest("next_run_at", "taskferry_schedules", ACTIVE)
 
 # A tick counts as missed once it is this late, or once the next one is due as well.
 _MISSED_AFTER = 60.0
