@@ -26,7 +26,10 @@ class Actions:
 
     def job(self, request: Request) -> Response:
         id, verb = _required(request, "id"), request.path_params["verb"]
-        count = _chosen(request, self._changes)(id)
+        change = _chosen(request, self._changes)
+        if verb == "delete" and not _is_confirmed(request):
+            return self._ask(request, "job", {"id": id}, change(id, dry_run=True), f"/jobs/{id}")
+        count = change(id)
         path = "/jobs" if verb == "delete" and count else f"/jobs/{id}"
         return _go(request, path, did=verb, count=count)
 
@@ -35,10 +38,9 @@ class Actions:
         change, verb = _chosen(request, self._changes), request.path_params["verb"]
         _required(request, "state")
         filters = job_filters(request)
-        if request.query_params.get("confirmed") == "yes":
-            return _go(request, "/jobs", **filters, did=verb, count=change(**filters))
-        count = change(**filters, dry_run=True)
-        return self._render(request, "confirm", verb=verb, filters=filters, count=count)
+        if not _is_confirmed(request):
+            return self._ask(request, "jobs", filters, change(**filters, dry_run=True), "/jobs")
+        return _go(request, "/jobs", **filters, did=verb, count=change(**filters))
 
     def queue(self, request: Request) -> Response:
         jobs = self._runtime.jobs
@@ -51,6 +53,18 @@ class Actions:
             return _go(request, f"/jobs/{schedules.run_now(name).id}")
         _chosen(request, {"pause": schedules.pause, "resume": schedules.resume})(name)
         return _go(request, "/schedules")
+
+    def _ask(
+        self, request: Request, scope: str, choice: Mapping[str, object], count: int, back: str
+    ) -> Response:
+        verb = request.path_params["verb"]
+        return self._render(
+            request, "confirm", scope=scope, verb=verb, choice=choice, count=count, back=back
+        )
+
+
+def _is_confirmed(request: Request) -> bool:
+    return request.query_params.get("confirmed") == "yes"
 
 
 def _chosen(request: Request, verbs: Mapping[str, T]) -> T:

@@ -11,6 +11,7 @@ import re
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -41,6 +42,14 @@ for i = 1, #ARGV, 2 do ids[#ids + 1] = ARGV[i] end
 redis.call("hset", KEYS[1] .. ".msgs", unpack(ARGV))
 redis.call("rpush", KEYS[1], unpack(ids))
 """
+_ACK = """
+for _, id in ipairs(ARGV) do
+    if redis.call("srem", KEYS[1], id) > 0 then redis.call("hdel", KEYS[2], id) end
+end
+"""
+
+# A busy consumer waits up to this many seconds for half its prefetch to be free.
+_REFILL_WAIT = 0.02
 
 
 def from_url(url: BrokerURL) -> RedisBroker:
@@ -70,6 +79,7 @@ class RedisTransport(Transport):
     def __init__(self, broker: RedisBroker) -> None:
         super().__init__(broker)
         self._enqueue = broker.client.register_script(_ENQUEUE)
+        self.acknowledge = broker.client.register_script(_ACK)
 
     def close(self) -> None:
         self.broker.client.connection_pool.disconnect(inuse_connections=False)
@@ -78,7 +88,9 @@ class RedisTransport(Transport):
         return [self.broker.client.get_connection_kwargs().get("password")]
 
     def _address(self, message: Message, delay_ms: int | None) -> Message:
-        return super()._address(message.copy(options={_ID: os.urandom(16).hex()}), delay_ms)
+        # `message.copy` is slow enough to matter in a bulk send.
+        fields = vars(message) | {"options": {**message.options, _ID: os.urandom(16).hex()}}
+        return super()._address(dramatiq.Message(**fields), delay_ms)
 
     def _write(self, queue: str, parcels: Sequence[Parcel], delay_ms: int | None) -> None:
         keys = [f"{self.broker.namespace}:{queue}"]
@@ -117,7 +129,13 @@ class _Consumer(dramatiq.Consumer):
     ) -> None:
         self._transport = transport
         self._queue = queue
-        self._inner = inner
+        self._inner: Any = inner
+        namespace, worker = transport.broker.namespace, transport.broker.broker_id
+        self._fetched = f"{namespace}:__acks__.{worker}.{queue}"
+        self._bodies = f"{namespace}:{queue}.msgs"
+        self._finished: deque[str] = deque()
+        self._acknowledging = threading.Lock()
+        self._roomy = threading.Event()
         self._must_recover = previous is not None
         still_running = previous is not None and queue == q_name(queue)
         self._in_hand: set[str] = previous._in_hand if previous and still_running else set()
@@ -126,14 +144,44 @@ class _Consumer(dramatiq.Consumer):
         if self._must_recover:
             self._call(self._recover)
             self._must_recover = False
-        message = self._call(self._inner.__next__)
+        inner = self._inner
+        # Without room Dramatiq would sleep for up to a second, however soon threads come free.
+        if not inner.message_cache:
+            self._roomy.clear()
+            if not self._half_empty():
+                self._roomy.wait(_REFILL_WAIT)
+            if inner.outstanding_message_count >= inner.prefetch:
+                return None
+        message: dramatiq.MessageProxy | None = self._call(inner.__next__)
         if message is not None:
             self._in_hand.add(message.options[_ID])
         return message
 
     def ack(self, message: dramatiq.MessageProxy) -> None:
-        self._call(self._inner.ack, message)
-        self._in_hand.discard(message.options[_ID])
+        """Return once Redis knows. Threads that finish together share one round trip."""
+        id = message.options[_ID]
+        self._finished.append(id)
+        try:
+            with self._acknowledging:
+                if self._finished:
+                    self._call(self._write_acks)
+        finally:
+            self._inner.queued_message_ids.discard(message.message_id)
+        self._in_hand.discard(id)
+        if not self._roomy.is_set() and self._half_empty():
+            self._roomy.set()
+
+    def _write_acks(self) -> None:
+        ids = [self._finished.popleft() for _ in range(len(self._finished))]
+        try:
+            self._transport.acknowledge([self._fetched, self._bodies], ids)
+        except BaseException:
+            # Whoever waits behind this thread must not take its own as written.
+            self._finished.extend(set(ids))
+            raise
+
+    def _half_empty(self) -> bool:
+        return bool(self._inner.outstanding_message_count <= self._inner.prefetch // 2)
 
     def nack(self, message: dramatiq.MessageProxy) -> None:
         self._call(self._inner.nack, message)
@@ -143,7 +191,7 @@ class _Consumer(dramatiq.Consumer):
         self._call(self._inner.requeue, messages)
 
     def close(self) -> None:
-        fetched = getattr(self._inner, "message_cache", ())
+        fetched = self._inner.message_cache
         unseen = map(dramatiq.Message.decode, filter(_readable, fetched))
         self.requeue(map(dramatiq.MessageProxy, unseen))
         self._inner.close()
@@ -151,12 +199,11 @@ class _Consumer(dramatiq.Consumer):
     def _recover(self) -> None:
         broker = self._transport.broker
         in_hand = self._in_hand.copy()
-        fetched = f"{broker.namespace}:__acks__.{broker.broker_id}.{self._queue}"
-        bodies = f"{broker.namespace}:{self._queue}.msgs"
         client: Any = broker.client
-        for id in {member.decode() for member in client.smembers(fetched)} - in_hand:
+        for id in {member.decode() for member in client.smembers(self._fetched)} - in_hand:
             # An unreadable message also ends a consumer, and requeued it would end the next.
-            settle = broker.do_requeue if _readable(client.hget(bodies, id)) else broker.do_nack
+            readable = _readable(client.hget(self._bodies, id))
+            settle = broker.do_requeue if readable else broker.do_nack
             settle(self._queue, id)
 
     def _call(self, function: Callable[..., T], *args: object) -> T:

@@ -107,8 +107,9 @@ class Dialect(ABC):
     def write(self, work: Work[T], connection: object = None, *, single: bool = False) -> T:
         """Run `work` in one transaction, and return once that is durable.
 
-        `single` promises that the work is one `insert`, which may save a BEGIN. With the caller's
-        `connection`, the work joins its transaction, and leaves it usable if the work fails.
+        The work must be safe to repeat until it commits. `single` promises that it is one `insert`
+        of one row with a new key, which may save a BEGIN. With the caller's `connection`, the work
+        joins its transaction, and leaves it usable if the work fails.
         """
 
     @abstractmethod

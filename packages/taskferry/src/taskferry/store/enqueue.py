@@ -1,13 +1,14 @@
 """Writing new jobs."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
 
 from msgspec import Struct
 
 from taskferry.model import ids
 from taskferry.model.claim import Link
 from taskferry.model.options import Plan
+from taskferry.store import graph
 from taskferry.store.dialect import Session, Topic
 from taskferry.wire.sealer import Sealer
 from taskferry.wire.seals import seal_job
@@ -35,15 +36,9 @@ def enqueue(
 
     With a `dedup_key` there is one body, and the id is that of the job that holds the key.
     """
-    if plan.dedup_key is not None:
-        # Should a rival insert first, the index raises Conflict and the retry finds its job.
-        holder = db.value(
-            "SELECT id FROM taskferry_jobs WHERE task = ? AND dedup_key = ?",
-            plan.task,
-            plan.dedup_key,
-        )
-        if holder is not None:
-            return range(holder, holder + 1)
+    # Should a rival insert first, the index raises Conflict and the retry finds its job.
+    if plan.dedup_key is not None and (holder := _holder(db, plan)) is not None:
+        return range(holder, holder + 1)
     members = ids.take(len(bodies))
     shared = _columns(db, plan)
     if as_map:
@@ -53,6 +48,21 @@ def enqueue(
     payloads = _sealed(sealer, plan, members, bodies) if sealer.signs else bodies
     db.insert("taskferry_jobs", shared, {"id": members, "payload": payloads})
     return members
+
+
+def _holder(db: Session, plan: Plan) -> int | None:
+    """The job with the plan's dedup key, locked so that it cannot start before this commits."""
+    query = f"""SELECT {graph.TIES}, expires_at FROM taskferry_jobs
+        WHERE task = ? AND dedup_key = ? {{for_key_share}}"""
+    for row in db.rows(query, plan.task, plan.dedup_key):
+        if row[-1] is None or row[-1] > db.now():
+            # A worker may have passed over it for the lock.
+            db.wake(Topic.WORK)
+            return int(row[0])
+        # It will never run, so it cannot stand in for the new job.
+        late = db.rows(query.replace("for_key_share", "for_update"), plan.task, plan.dedup_key)
+        graph.finish(db, late, "expired")
+    return None
 
 
 def enqueue_workflow(db: Session, sealer: Sealer, name: str, steps: Sequence[StepRow]) -> range:
@@ -69,14 +79,11 @@ def enqueue_workflow(db: Session, sealer: Sealer, name: str, steps: Sequence[Ste
     for parent in {parent for step in steps for parent in step.parents}:
         links[parent] |= Link.CHILDREN
 
-    def kind(index: int) -> tuple[str, bool]:
-        return steps[index].plan.task, bool(steps[index].parents)
-
     # Steps with one plan go in one statement, wherever they stand in the graph.
-    for (plan, waits), run in groupby(
-        sorted(range(len(steps)), key=kind), lambda at: (steps[at].plan, bool(steps[at].parents))
-    ):
-        indexes = list(run)
+    alike = defaultdict(list)
+    for index, step in enumerate(steps):
+        alike[step.plan, bool(step.parents)].append(index)
+    for (plan, waits), indexes in alike.items():
         own = [members[index] for index in indexes]
         shared = _columns(db, plan) | {"batch": batch} | ({"state": "waiting"} if waits else {})
         columns: dict[str, Sequence[object]] = {

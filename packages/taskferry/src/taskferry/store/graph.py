@@ -90,10 +90,11 @@ def _adjust(db: Session, change: str, counts: Counter[int]) -> None:
 
 def _release(db: Session, jobs: Collection[int]) -> None:
     now = db.now()
+    # The concatenation keeps query planners off the index of states, and on the primary key.
     if db.run(
         f"""UPDATE taskferry_jobs SET state = {_READY},
         run_at = CASE WHEN run_at > ? THEN run_at ELSE ? END
-        WHERE id {{ids}} AND state = 'waiting' AND pending = 0""",
+        WHERE id {{ids}} AND state || '' = 'waiting' AND pending = 0""",
         now,
         now,
         now,

@@ -12,11 +12,15 @@ import msgspec
 
 from taskferry.model.limit import Limit
 from taskferry.store.dialect import Session, Topic
+from taskferry.store.schema import earliest
 
 # Starts this close together, as a share of the rate's period, share an entry in the log.
 _GRAIN = 1 / 50
 
-NEXT_WAKE = "SELECT min(wake_at) FROM taskferry_limits WHERE wake_at IS NOT NULL"
+# How soon to try again for parked jobs that another transaction had locked.
+_SOON = 0.05
+
+NEXT_WAKE = earliest("wake_at", "taskferry_limits", "wake_at IS NOT NULL")
 
 
 class _Key(msgspec.Struct):
@@ -133,17 +137,23 @@ def forget_idle(db: Session) -> None:
 
 def _unpark(db: Session, name: str, count: int) -> None:
     """Unpark the best jobs of every queue, since any one queue may have no worker."""
-    parked = "FROM taskferry_jobs WHERE parked = 1 AND limit_key = ?"
-    queue = db.value(f"SELECT min(queue) {parked}", name)
+    parked = "parked = 1 AND limit_key = ?"
+    next_queue = earliest("queue", "taskferry_jobs", f"{parked} AND queue > ?")
+    in_queue = f"SELECT id FROM taskferry_jobs WHERE {parked} AND queue = ?"
+    queue = db.value(next_queue, name, "")
     if queue is None:
         db.run("UPDATE taskferry_limits SET crowded = 0 WHERE name = ?", name)
     while queue is not None:
+        # Waiting for a row while holding the limits' lock could deadlock.
         best = db.rows(
-            f"SELECT id {parked} AND queue = ? ORDER BY priority DESC, id LIMIT ? {{skip_locked}}",
+            f"{in_queue} ORDER BY priority DESC, id LIMIT ? {{skip_locked}}",
             name,
             queue,
             count,
         )
         db.run("UPDATE taskferry_jobs SET parked = 0 WHERE id {ids}", db.ids(id for (id,) in best))
         db.wake(Topic.WORK)
-        queue = db.value(f"SELECT min(queue) {parked} AND queue > ?", name, queue)
+        if len(best) < count and db.rows(f"{in_queue} LIMIT 1", name, queue):
+            db.run("UPDATE taskferry_limits SET wake_at = ? WHERE name = ?", db.now() + _SOON, name)
+            db.wake(Topic.NEWS)
+        queue = db.value(next_queue, name, queue)

@@ -1,7 +1,7 @@
 """Queues. One exists for as long as a job names it."""
 
 from taskferry.store.dialect import Session, Topic
-from taskferry.store.schema import AT_REST
+from taskferry.store.schema import AT_REST, earliest
 
 
 def in_state(state: str) -> str:
@@ -11,10 +11,10 @@ def in_state(state: str) -> str:
 
 def each_queue(state: str) -> str:
     """A WITH clause that names `found(queue)`, by hopping through the index queue by queue."""
-    first = f"SELECT min(queue) FROM taskferry_jobs WHERE {in_state(state)}"
+    first = earliest("queue", "taskferry_jobs", in_state(state))
+    following = earliest("queue", "taskferry_jobs", f"{in_state(state)} AND queue > hops.queue")
     return f"""WITH RECURSIVE hops (queue) AS (
-        {first} UNION ALL
-        SELECT ({first} AND queue > hops.queue) FROM hops WHERE hops.queue IS NOT NULL
+        SELECT ({first}) UNION ALL SELECT ({following}) FROM hops WHERE hops.queue IS NOT NULL
     ), found AS (SELECT queue FROM hops WHERE queue IS NOT NULL)"""
 
 
@@ -52,7 +52,8 @@ def drained(db: Session, served: tuple[str, ...] | None) -> bool:
         f"""SELECT queue FROM ({_OPEN}) AS ready
         UNION SELECT queue FROM taskferry_jobs WHERE state = 'running'
         UNION SELECT queue FROM (
-            SELECT queue FROM taskferry_jobs WHERE state = 'scheduled' AND run_at <= ? LIMIT 1000
+            SELECT queue FROM taskferry_jobs WHERE state = 'scheduled' AND run_at <= ?
+            ORDER BY run_at LIMIT 1000
         ) AS due
         UNION SELECT queue FROM ({each_queue("scheduled")} SELECT queue FROM found WHERE EXISTS (
             SELECT 1 FROM taskferry_jobs WHERE {in_state("scheduled")}

@@ -8,6 +8,13 @@ from taskferry.store.schedule_tables import SCHEDULE_TABLES
 # Jobs that are neither ready nor running. Queries repeat it to qualify for the partial index.
 AT_REST = "state NOT IN ('queued', 'running')"
 EXPIRABLE = "expires_at IS NOT NULL AND attempt = 0 AND finished_at IS NULL"
+DUE = "state = 'scheduled' AND run_at IS NOT NULL"
+
+
+def earliest(column: str, table: str, condition: str) -> str:
+    """Like min(), but it reads one entry of an index whatever the planner believes."""
+    return f"SELECT {column} FROM {table} WHERE {condition} ORDER BY {column} LIMIT 1"
+
 
 # Times are seconds since the epoch. Every index but the primary key is partial, so a plain job is
 # in just one at a time, and finished jobs never slow a claim.

@@ -55,8 +55,11 @@ def _held(db: Session, worker: str, claims: Sequence[Claim]) -> dict[int, Row]:
     return {row[0]: row for row in rows if (row[0], row[_ATTEMPT]) in tokens}
 
 
-def _stands(claim: Claim, held: dict[int, Row]) -> bool:
-    return claim.id in held and held[claim.id][_ATTEMPT] == claim.attempt
+def _standing(setbacks: Sequence[Setback], held: dict[int, Row]) -> list[Setback]:
+    """The last word on each claim that is held."""
+    tokens = {(id, row[_ATTEMPT]) for id, row in held.items()}
+    last = {(each.claim.id, each.claim.attempt): each for each in setbacks}
+    return [each for token, each in last.items() if token in tokens]
 
 
 def _succeed(db: Session, worker: str, done: Sequence[tuple[Claim, float, float, bytes]]) -> None:
@@ -66,7 +69,8 @@ def _succeed(db: Session, worker: str, done: Sequence[tuple[Claim, float, float,
         (float, float, bytes, int, int, str),
         [
             (start, end, result, claim.id, claim.attempt, worker)
-            for claim, start, end, result in done
+            # In id order, like every other writer, to avoid deadlocks.
+            for claim, start, end, result in sorted(done, key=lambda each: each[0].id)
         ],
     )
     graph.follow_success(db, list(tied.values()))
@@ -83,7 +87,7 @@ def _note_overruns(
 ) -> list[Setback]:
     """Record timeouts of work that is still going, and return those with no retry to hold back."""
     held = _held(db, worker, [overrun.claim for overrun in overruns])
-    standing = [each for each in overruns if _stands(each.claim, held)]
+    standing = _standing(overruns, held)
     _record(db, worker, standing)
     return [
         each
@@ -127,9 +131,7 @@ def _set_back(
     held = _held(db, worker, [setback.claim for setback in setbacks])
     if not held:
         return []
-    setbacks = list(
-        {each.claim.id: each for each in setbacks if _stands(each.claim, held)}.values()
-    )
+    setbacks = _standing(setbacks, held)
     now = db.now()
     incidents, vacated = [], []
     changes: list[Row] = []
@@ -175,13 +177,13 @@ def _record(db: Session, worker: str, setbacks: Sequence[Setback]) -> None:
     if not setbacks:
         return
     # An overrun is recorded at its deadline, and again when it is settled.
-    for each in setbacks:
-        if each.outcome is not Outcome.FAILED:
-            db.run(
-                "DELETE FROM taskferry_attempts WHERE job_id = ? AND number = ?",
-                each.claim.id,
-                each.claim.attempt,
-            )
+    tokens = {(each.claim.id, each.claim.attempt) for each in setbacks}
+    for job, number in db.rows(
+        "SELECT job_id, number FROM taskferry_attempts WHERE job_id {ids}",
+        db.ids(job for job, _ in tokens),
+    ):
+        if (job, number) in tokens:
+            db.run("DELETE FROM taskferry_attempts WHERE job_id = ? AND number = ?", job, number)
     errors = [each.failure for each in setbacks]
     db.insert(
         "taskferry_attempts",
@@ -225,6 +227,8 @@ def reconcile(db: Session, worker: str, known: Iterable[tuple[int, int]]) -> Non
 
     `known` are the pairs of id and attempt that the worker does hold.
     """
+    # That commit may still be on its way. It holds the worker's row until it lands.
+    db.rows("SELECT 1 FROM taskferry_workers WHERE id = ? {for_update}", worker)
     tokens = set(known)
     running = (claim for claim, _ in _running_under(db, worker))
     _put_back(db, worker, [claim for claim in running if (claim.id, claim.attempt) not in tokens])

@@ -82,9 +82,10 @@ def exchange(
 
 def evict(db: Session, worker: str, until: float | None, how: str) -> list[Incident]:
     """Remove a worker and take its jobs back, unless its lease has moved on from `until`."""
+    # A locked row is a sign of life, which matters only to those who doubt it.
+    lock = "{for_update}" if until is None else "{skip_locked}"
     for lease_until, default_attempts in db.rows(
-        "SELECT lease_until, default_attempts FROM taskferry_workers WHERE id = ? {skip_locked}",
-        worker,
+        f"SELECT lease_until, default_attempts FROM taskferry_workers WHERE id = ? {lock}", worker
     ):
         if until is None or lease_until == until:
             db.run("DELETE FROM taskferry_workers WHERE id = ?", worker)

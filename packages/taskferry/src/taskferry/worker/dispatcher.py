@@ -1,5 +1,6 @@
 """The seam through which an engine's own worker runs Taskferry jobs."""
 
+import logging
 import os
 import threading
 import time
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 
     from taskferry.worker.loop import JobLoop
     from taskferry.worker.ticketing import Lodger
+
+log = logging.getLogger("taskferry.worker")
 
 Call = Coroutine[Any, Any, Any]
 
@@ -77,6 +80,10 @@ class _Lost(Exception):
     """The job has lost as many workers as it may."""
 
 
+class _ForeignTicket(Exception):
+    """The ticket is for a store that this worker does not use."""
+
+
 class Dispatcher:
     """Runs the bodies that a `Backend` sent. An adapter makes one for its dispatch actor.
 
@@ -96,6 +103,10 @@ class Dispatcher:
     ) -> None:
         if type(default_attempts) is not int or default_attempts < 1:
             raise ConfigError(f"A job needs at least one attempt, not {default_attempts!r}.")
+        if not isinstance(registry, FunctionRegistry | None):
+            raise ConfigError("registry= takes a FunctionRegistry(allowed_modules=[...]).")
+        if not (isinstance(runtime, str | None) or hasattr(runtime, "engine_setup")):
+            raise ConfigError("runtime= takes a Runtime, or its path as 'module:name'.")
         self.default_attempts = default_attempts
         self._engine = engine
         self._registry = registry
@@ -180,8 +191,8 @@ class Dispatcher:
     def stop(self) -> None:
         """Call before the worker process exits. It waits for jobs and reports them."""
         self.wind_down()
-        if self._lodger and self._started_in == os.getpid():
-            self._lodger.stop()
+        if self._started_in == os.getpid():
+            (self._lodger or self.setup.runner).stop()
 
     def dispatch(
         self,
@@ -281,7 +292,7 @@ class Dispatcher:
         store = self.setup.store
         try:
             if store is None or store.identity != ticket.store:
-                raise self._disagreement("another store" if store else "a store")
+                raise _ForeignTicket(self._disagreement("another store" if store else "a store"))
         except BackendError:
             # The housekeeper reports the outage, and sends new tickets once it is over.
             return
@@ -301,6 +312,9 @@ class Dispatcher:
             return Verdict(State.CANCELLED)
         if error is None:
             return _DONE
+        if isinstance(error, _ForeignTicket):
+            log.error("Refused a ticket, whose jobs stay in their store. %s", error)
+            return Verdict(State.FAILED, 0.0, Failure("ConfigError", str(error), permanent=True))
         failure = failure_of(error, job)
         state, outcome, wait = State.FAILED, Outcome.FAILED, None
         run = delivery.attempt + delivery.losses

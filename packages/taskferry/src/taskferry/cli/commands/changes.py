@@ -30,7 +30,7 @@ _choice: options.Decorator = stacked(
 def cancel(runtime: Runtime, ids: Sequence[str], yes: bool, as_json: bool, **filters: Any) -> None:
     """Cancel jobs, by id or by filter. Running ones are stopped."""
     ids = _chosen(runtime, ids, filters)
-    if not ids or any(filters.values()):
+    if not ids or any(value is not None for value in filters.values()):
         _, count = _confirmed("Cancel", runtime.jobs.cancel, ids, filters, yes)
         _report("cancelled", count, as_json)
         return

@@ -74,7 +74,7 @@ class SQLite(Dialect):
                 self._reader = self._reader or self._connect(self._timeout)
                 return work(self._reader)
         except (sqlite3.Error, OSError) as error:
-            raise self._explain(error) from error
+            raise explain(error, self.path) from error
 
     def write(self, work: Work[T], connection: object = None, *, single: bool = False) -> T:
         try:
@@ -88,11 +88,11 @@ class SQLite(Dialect):
                     # Someone who takes no turn is writing. Wait without holding the turn: that
                     # someone may need it before they commit.
                     give_up = give_up or time.monotonic() + self._timeout
-                    if _code(error) not in _BUSY or time.monotonic() > give_up:
+                    if not is_busy(error) or time.monotonic() > give_up:
                         raise
                 time.sleep(pause := min(pause * 2, 0.02))
         except (sqlite3.Error, OSError) as error:
-            raise self._explain(error) from error
+            raise explain(error, self.path) from error
 
     def _write_in_turn(self, work: Work[T]) -> T:
         with self._writing:
@@ -121,7 +121,7 @@ class SQLite(Dialect):
                 db.cursor.execute("COMMIT")
                 return
             except sqlite3.OperationalError as error:
-                if _code(error) not in _BUSY:
+                if not is_busy(error):
                     raise
             time.sleep(0.001)
         db.cursor.execute("COMMIT")
@@ -208,7 +208,7 @@ class SQLite(Dialect):
         try:
             badge = self._neighbours().attend(worker)
         except OSError as error:
-            raise self._explain(error) from error
+            raise explain(error, self.path) from error
         self._badges.add(badge)
 
         def leave() -> None:
@@ -236,15 +236,22 @@ class SQLite(Dialect):
             if self._nearby:
                 self._nearby.close()
 
-    def _explain(self, error: sqlite3.Error | OSError) -> BackendError:
-        if isinstance(error, sqlite3.IntegrityError) and "UNIQUE" in str(error):
-            return Conflict(str(error))
-        return BackendError(
-            f"Cannot use {self.path}: {error}. {_REMEDIES.get(_code(error), '')}".strip()
-        )
+
+def explain(error: sqlite3.Error | OSError, location: str) -> BackendError:
+    """The error to raise for a fault of the database at `location`."""
+    if isinstance(error, sqlite3.IntegrityError) and "UNIQUE" in str(error):
+        return Conflict(str(error))
+    return BackendError(
+        f"Cannot use {location}: {error}. {_REMEDIES.get(_code(error), '')}".strip()
+    )
 
 
-def _code(error: Exception) -> int:
+def is_busy(error: BaseException | None) -> bool:
+    """Whether the error only says that another connection holds a lock."""
+    return _code(error) in _BUSY
+
+
+def _code(error: BaseException | None) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 

@@ -1,0 +1,85 @@
+"""What Django and django-q2 add around each job."""
+
+import multiprocessing
+import traceback
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any
+
+import msgspec
+from django.utils import timezone
+from taskferry import Job, Middleware, RunningJob, Submission
+
+from taskferry_django import hygiene, signals
+from taskferry_django.finished import FinishedJob, dotted, project_time
+from taskferry_django.jobs import IntendedDate
+
+_HEADER = "django"
+_NOTHING = nullcontext()
+
+# While `async_task` submits: what the worker should know besides the call, as JSON.
+notes: ContextVar[str] = ContextVar("taskferry_notes", default="")
+
+
+class Django(Middleware):
+    """The outermost middleware of the project's runtime."""
+
+    def __init__(self) -> None:
+        self._async_jobs = hygiene.AsyncJobs()
+
+    def on_start(self) -> None:
+        signals.post_spawn.send(signals.SENDER, proc_name=multiprocessing.current_process().name)
+
+    def around_submit(self, submission: Submission) -> AbstractContextManager[object]:
+        if text := notes.get():
+            submission.headers[_HEADER] = text
+        return _NOTHING
+
+    def before_decode(self) -> None:
+        hygiene.check_connections()
+
+    @contextmanager
+    def around_run(self, job: RunningJob) -> Iterator[None]:
+        noted = msgspec.json.decode(job.headers[_HEADER]) if _HEADER in job.headers else {}
+        is_hook = bool(job.args) and type(job.args[0]) is Job
+        if is_hook:
+            job.args[0] = FinishedJob(**msgspec.structs.asdict(job.args[0]))
+        for name, value in job.kwargs.items():
+            if type(value) is IntendedDate:
+                due = timezone.localtime(job.scheduled_for, timezone.get_default_timezone())
+                job.kwargs[name] = project_time(due).isoformat()
+        heard = not is_hook and (signals.pre_execute.receivers or signals.post_execute.receivers)
+        if job.target.is_async:
+            self._async_jobs.enter()
+        try:
+            with _signalling(job, noted) if heard else _NOTHING:
+                yield
+            # Nobody reads what a hook returns, so it need not be storable.
+            if is_hook or noted.get("save") is False:
+                job.result = None
+        finally:
+            if job.target.is_async:
+                self._async_jobs.leave()
+            else:
+                hygiene.release_connections()
+
+
+@contextmanager
+def _signalling(job: RunningJob, noted: dict[str, Any]) -> Iterator[None]:
+    function = job.target.function
+    task = {"name": job.id, **noted, "id": job.id, "func": dotted(job.task), "cluster": job.queue}
+    task.update(args=tuple(job.args), kwargs=job.kwargs, started=timezone.now())
+    signals.pre_execute.send(signals.SENDER, func=function, task=task)
+    job.args, job.kwargs = list(task["args"]), task["kwargs"]
+    try:
+        yield
+    except BaseException as error:
+        task.update(success=False, result=f"{error} : {traceback.format_exc()}")
+        raise
+    else:
+        task.update(success=True, result=job.result)
+    finally:
+        task["stopped"] = timezone.now()
+        # The work is done, and a faulty receiver must not have it done again.
+        signals.post_execute.send_robust(signals.SENDER, func=function, task=task)

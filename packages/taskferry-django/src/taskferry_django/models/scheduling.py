@@ -1,0 +1,150 @@
+"""Turning a `Schedule` instance into calls on `runtime.schedules`."""
+
+import secrets
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.db import IntegrityError
+from django.utils import timezone
+from taskferry import InvalidOption, ScheduleNotFound
+from taskferry.model.durations import timestamp
+from taskferry.model.names import task_name
+from taskferry.model.schedule import Schedule as Record
+
+from taskferry_django.calls import Call
+from taskferry_django.conf import current, setting
+from taskferry_django.finished import dotted
+from taskferry_django.jobs import IntendedDate
+from taskferry_django.models.literals import read_args, read_kwargs
+
+if TYPE_CHECKING:
+    from taskferry_django.models.schedules import Schedule
+
+# In the core's own spelling, which is how a row is known to be of each type.
+INTERVALS = {
+    "H": "3600s",
+    "D": "1d",
+    "W": "7d",
+    "BW": "14d",
+    "M": "1mo",
+    "BM": "2mo",
+    "Q": "3mo",
+    "Y": "12mo",
+}
+SEALED = ("args", "kwargs", "intended_date_kwarg")
+
+_TIMING = ("schedule_type", "minutes", "cron", "next_run")
+_RULE = ("cron", "every", "at", "timezone", "start")
+
+
+def stored(schedule: "Schedule", part: str) -> Any:
+    """One of `SEALED`, as it is in the store."""
+    if schedule.pk is None or "name" not in schedule.as_read:
+        return None
+    record = current().schedules.get(schedule.as_read["name"])
+    if part == "args":
+        return record.args
+    dates = [name for name, value in record.kwargs.items() if type(value) is IntendedDate]
+    if part == "kwargs":
+        return {name: value for name, value in record.kwargs.items() if name not in dates}
+    return next(iter(dates), None)
+
+
+def write(schedule: "Schedule") -> int:
+    """Store the schedule, within the caller's transaction, and return its id."""
+    schedules = current().schedules
+    rows = type(schedule)._base_manager.using(setting().database)
+    name = (schedule.name or "").strip()
+    name = name or f"{dotted(task_name(schedule.func))[:240]}-{secrets.token_hex(4)}"
+    if rows.filter(name=name).exclude(id=schedule.pk).exists():
+        raise IntegrityError(f"A schedule named {name!r} already exists. Choose another name.")
+    old, row = None, None
+    if schedule.pk is not None:
+        if (row := rows.select_for_update().filter(id=schedule.pk).first()) is None:
+            raise ScheduleNotFound(f"Schedule {name!r} has been deleted. Create it again.")
+        old = schedules.get(str(row.name))
+
+    def changed(field: str) -> bool:
+        return row is None or getattr(schedule, field) != schedule.as_read.get(field)
+
+    now: dict[str, Any] = {
+        field: getattr(schedule if changed(field) else row, field)
+        for field in (*_TIMING, "repeats", "paused")
+    }
+    if type(repeats := now["repeats"]) is not int:
+        raise InvalidOption(f"repeats={repeats!r} must be a whole number, or -1 for no end.")
+    retimed = any(map(changed, _TIMING))
+    next_run = _aware(now["next_run"] or timezone.now())
+    rule = {key: getattr(old, key) for key in _RULE} if old and not retimed else {}
+    rule = rule or _rule(now, next_run, old)
+    total = old.repeats if old and not changed("repeats") else repeats if repeats > 0 else None
+    call = _call(schedule, name, old)
+    task, options = call.native()
+    if old:
+        options |= {"catch_up": old.catch_up, "overlap": old.overlap}
+    schedules.set(name, task, *call.args, kwargs=call.kwargs, repeats=total, **rule, **options)
+
+    mine = rows.filter(name=name)
+    if renamed := old is not None and old.name != name:
+        # The signature covers the name, so that was a new row.
+        schedules.delete(old.name)  # type: ignore[union-attr]
+        mine.update(id=schedule.pk)
+    # django-q2 counts the runs that are left. A spent one-off stays spent under a new name.
+    spent = renamed and not retimed and now["next_run"] is None
+    mine.update(remaining=0 if spent else repeats if repeats >= 0 else None)
+    if repeats and not spent:
+        moved = old is not None and changed("next_run") and now["next_run"] is not None
+        if moved or (renamed and not retimed) or (retimed and rule.get("every")):
+            schedules.reschedule(name, next_run)
+        elif changed("repeats") and mine.filter(next_run=None).exists():
+            for tick in schedules.upcoming(name, 1, _aware(timezone.now())):
+                schedules.reschedule(name, tick)
+    if now["paused"] or (old and changed("next_run") and now["next_run"] is None):
+        schedules.pause(name)
+    elif old and old.paused:
+        schedules.resume(name)
+    return int(mine.values_list("id", flat=True).get())
+
+
+def _aware(moment: Any) -> datetime:
+    if isinstance(moment, datetime) and timezone.is_naive(moment):
+        return timezone.make_aware(moment, timezone.get_default_timezone())
+    return datetime.fromtimestamp(timestamp(moment, "next_run"), timezone.get_default_timezone())
+
+
+def _rule(fields: dict[str, Any], start: datetime, old: Record | None) -> dict[str, Any]:
+    kind, minutes = str(fields["schedule_type"]).strip().upper(), fields["minutes"]
+    zone = {"timezone": old.timezone if old else settings.TIME_ZONE or "UTC"}
+    if kind == "O":
+        return {"at": start, **zone}
+    if kind == "C":
+        if not fields["cron"]:
+            raise InvalidOption("A schedule of the Cron type needs cron, such as '15 7 * * MON'.")
+        return {"cron": fields["cron"], "start": None if old else start, **zone}
+    if kind == "I":
+        if minutes is not None and (type(minutes) is not int or minutes < 1):
+            raise InvalidOption(f"minutes={minutes!r} must be a whole number, 1 or more.")
+        return {"every": 60 * (minutes or 1), "start": start, **zone}
+    if every := INTERVALS.get(kind) or (not kind and old and old.every):
+        return {"every": every, "start": start, **zone}
+    raise InvalidOption(
+        f"schedule_type={fields['schedule_type']!r} is unknown. Use one such as Schedule.DAILY."
+    )
+
+
+def _call(schedule: "Schedule", name: str, old: Record | None) -> Call:
+    edits = schedule.edits
+    args, kwargs, date = (edits[p] if p in edits else stored(schedule, p) for p in SEALED)
+    if "kwargs" in edits:
+        call = Call.read(schedule.func, read_args(args), read_kwargs(kwargs))
+    else:
+        call = Call(schedule.func, read_args(args), read_kwargs(kwargs), {})
+    if date:
+        call.kwargs[date.strip()] = IntendedDate()
+    kept: dict[str, Any] = {"group": name}
+    if old:
+        kept = old.options | {"priority": old.priority or None}
+        kept |= {"group": name} if kept.get("group") == old.name else {}
+    call.options = kept | {"hook": schedule.hook or None, "queue": schedule.cluster or None} | call.options
+    return call

@@ -1,0 +1,94 @@
+"""django-q2's functions that read results.
+
+`wait` is in milliseconds, and -1 waits for ever. `cached` changes nothing: results are all stored.
+"""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from taskferry import State
+from taskferry.model import ids
+
+from taskferry_django.conf import current
+
+if TYPE_CHECKING:
+    from django.db.models import QuerySet
+
+    from taskferry_django.models import Task
+
+T = TypeVar("T")
+
+
+def fetch(task_id: str, wait: float = 0, cached: bool = False) -> "Task | None":
+    """The finished task with this id, or else the newest with this name."""
+    from taskferry_django.models import Task
+
+    key = str(task_id).strip()
+    tasks = Task.objects.filter(name=key) if ids.parse(key) is None else Task.objects.filter(id=key)
+    return _poll(tasks.first, wait)
+
+
+def result(task_id: str, wait: float = 0, cached: bool = False) -> Any:
+    """The task's return value, the text of its error, or None if it has not finished."""
+    task = fetch(task_id, wait)
+    return task.result if task else None
+
+
+def fetch_group(
+    group_id: str,
+    failures: bool = True,
+    wait: float = 0,
+    count: int | None = None,
+    cached: bool = False,
+) -> "QuerySet[Task] | None":
+    """The group's finished tasks in the order they were queued, once there are `count`."""
+    members = _finished(group_id)
+    wanted = members if failures else members.filter(success=True)
+    _poll(lambda: members.count() >= count if count else wanted.exists(), wait)
+    return wanted.order_by("id") or None
+
+
+def result_group(
+    group_id: str,
+    failures: bool = False,
+    wait: float = 0,
+    count: int | None = None,
+    cached: bool = False,
+) -> list[Any] | None:
+    """The results of `fetch_group`."""
+    tasks = fetch_group(group_id, failures, wait, count)
+    return [task.result for task in tasks] if tasks else None
+
+
+def count_group(group_id: str, failures: bool = False, cached: bool = False) -> int:
+    """How many of the group's tasks have finished or, with `failures`, have failed."""
+    members = _finished(group_id)
+    return (members.filter(success=False) if failures else members).count()
+
+
+def delete_group(group_id: str, tasks: bool = False, cached: bool = False) -> int:
+    """Take the group's name off its finished tasks, or delete them. Return how many."""
+    members = _finished(group_id)
+    return members.delete()[0] if tasks else members.update(group=None)
+
+
+def queue_size(broker: str | None = None) -> int:
+    """How many jobs are ready for a worker. `broker` is the name of a backend."""
+    return current().jobs.count(state=State.QUEUED, backend=broker)
+
+
+def _finished(group: str) -> "QuerySet[Task]":
+    from taskferry_django.models import Task
+
+    return Task.objects.filter(group=str(group))
+
+
+def _poll(look: Callable[[], T], wait: float) -> T:
+    began = time.monotonic()
+    while not (found := look()):
+        waited = time.monotonic() - began
+        if 0 <= wait <= waited * 1000:
+            break
+        time.sleep(min(max(waited / 8, 0.002), 0.1))
+    return found

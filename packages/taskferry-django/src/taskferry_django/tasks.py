@@ -1,0 +1,3 @@
+"""The package's API again, where `django_q.tasks` has it."""
+
+from taskferry_django import *  # noqa: F403

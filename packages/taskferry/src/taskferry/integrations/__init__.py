@@ -1,0 +1,1 @@
+"""Middleware that reports to Sentry, Rollbar and OpenTelemetry. Each needs its extra."""

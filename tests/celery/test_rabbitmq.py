@@ -1,0 +1,42 @@
+import pytest
+from taskferry import BackendError
+from taskferry.testing.conformance.tasks import echo
+
+from tests.celery.conftest import CeleryConformance, project_on
+
+
+class TestCeleryOnRabbitMQ(CeleryConformance):
+    server = "rabbit_server"
+
+
+class TestCeleryOnRabbitMQWithStore(CeleryConformance):
+    server = "rabbit_server"
+    with_store = True
+
+
+def test_a_deleted_queue_loses_no_job(rabbit_server, tmp_path):
+    with project_on(rabbit_server.url, tmp_path) as project:
+        project.submit(echo, "log")
+        with project.app.connection_for_write() as connection:
+            queue = project.app.amqp.queues["default"](connection)
+            queue.delete()
+            project.submit(echo, "log")
+            assert queue.queue_declare().message_count == 1
+
+
+def test_a_refused_message_is_an_error(rabbit_server, tmp_path):
+    with project_on(rabbit_server.url, tmp_path) as project:
+        full = {"x-max-length": 0, "x-overflow": "reject-publish"}
+        project.app.amqp.queues["default"].queue_arguments = full
+        with pytest.raises(BackendError):
+            project.submit(echo, "log")
+
+
+def test_a_wrong_password_is_an_error(rabbit_server, tmp_path):
+    url = rabbit_server.url.replace(rabbit_server.password, "hunter2")
+    with (
+        project_on(url, tmp_path) as project,
+        pytest.raises(BackendError, match="ACCESS_REFUSED") as caught,
+    ):
+        project.submit(echo, "log")
+    assert "hunter2" not in str(caught.value)
