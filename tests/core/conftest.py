@@ -2,10 +2,10 @@ import subprocess
 import sys
 
 import pytest
-
 from taskferry import Taskferry, system
 from taskferry.testing.conformance import TASKS
 from taskferry.testing.conformance.harness import Log
+
 from tests.support.docs import ROOT
 
 ALLOWED = [TASKS, "tests.core.jobs"]
@@ -47,4 +47,4 @@ def start_worker(db):
     yield start
     for worker in started:
         system.kill_process_group(worker.pid)
-        worker.communicate()
+        worker.wait()

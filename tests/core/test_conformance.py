@@ -3,7 +3,6 @@ import subprocess
 import sys
 
 import pytest
-
 from taskferry import Taskferry
 from taskferry.testing.conformance import TASKS, Conformance, Deployment
 

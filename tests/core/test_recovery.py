@@ -8,9 +8,9 @@ import subprocess
 import sys
 
 import pytest
-
 from taskferry import JobFailed, Limit, State
 from taskferry.testing.conformance import tasks
+
 from tests.core import jobs
 from tests.support.docs import ROOT
 from tests.support.processes import children_of, is_gone

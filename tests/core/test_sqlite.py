@@ -12,10 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-
 from taskferry import BackendError, InvalidOption, SchemaError, State, Taskferry
 from taskferry.model import ids
 from taskferry.testing.conformance import tasks
+
 from tests.core import jobs
 from tests.support.waiting import until
 

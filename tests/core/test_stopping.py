@@ -7,9 +7,9 @@ import subprocess
 import threading
 
 import pytest
-
 from taskferry import JobFailed, Retry, State, task
 from taskferry.testing.conformance import tasks
+
 from tests.core import jobs
 from tests.support.processes import children_of, is_gone
 from tests.support.waiting import until

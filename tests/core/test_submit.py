@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import pytest
-
 from taskferry import (
     Capability,
     ConfigError,
@@ -26,6 +25,7 @@ from taskferry import (
 )
 from taskferry.model.failure import Failure
 from taskferry.testing.conformance import tasks
+
 from tests.core import jobs
 
 NAMES = "timeout queue priority delay name group hook func args kwargs".split()  # noqa: SIM905

@@ -6,7 +6,6 @@ import sys
 from contextlib import closing
 
 import pytest
-
 from taskferry import (
     BadSignature,
     FunctionRegistry,
@@ -16,6 +15,7 @@ from taskferry import (
     TaskNotAllowed,
 )
 from taskferry.testing.conformance import tasks
+
 from tests.core import jobs
 from tests.core.conftest import ALLOWED
 

@@ -7,9 +7,9 @@ import sys
 import threading
 
 import pytest
-
 from taskferry import ConfigError, Limit, Middleware, State, Taskferry, WorkerError
 from taskferry.testing.conformance import tasks
+
 from tests.core import jobs
 from tests.core.conftest import ALLOWED
 from tests.support.waiting import until

@@ -134,7 +134,9 @@ class Chain:
         return self.group
 
     def result(self, wait: float = 0) -> list[Any] | None:
-        return results.result_group(self.group, False, wait, self.length()) if self.started else None
+        return (
+            results.result_group(self.group, False, wait, self.length()) if self.started else None
+        )
 
     def fetch(self, failures: bool = True, wait: float = 0) -> "QuerySet[Task] | None":
         if self.started:

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from itertools import groupby
 
 # Each has a round half too, for the middle grid line.
-_COUNTS = [2, 4, 6, 8, *(step * 10**e for e in range(12) for step in (10, 12, 16, 20, 30, 40, 60, 80))]
+_COUNTS = [
+    2,
+    4,
+    6,
+    8,
+    *(step * 10**e for e in range(12) for step in (10, 12, 16, 20, 30, 40, 60, 80)),
+]
 _SECONDS = [
     *(step * 10.0**power for power in range(-3, 0) for step in (2, 4, 10)),
     *(step * unit for unit in (1, 60) for step in (2, 4, 10, 20, 40, 60)),

@@ -54,7 +54,15 @@ class ScheduleForm(forms.ModelForm):  # type: ignore[type-arg]
 
 class ScheduleAdmin(StoreAdmin):
     form = ScheduleForm
-    list_display = ("name", "func", "rule", time_column("next_run"), "repeats", "active", "last_job")
+    list_display = (
+        "name",
+        "func",
+        "rule",
+        time_column("next_run"),
+        "repeats",
+        "active",
+        "last_job",
+    )
     list_filter = ("schedule_type", "paused", "cluster")
     search_fields = ("name", "func")
     actions = ("run_now", "pause", "resume")

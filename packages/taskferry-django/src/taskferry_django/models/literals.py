@@ -11,7 +11,9 @@ _UNREADABLE = (SyntaxError, ValueError, TypeError, MemoryError, RecursionError)
 def read_args(value: object) -> tuple[Any, ...]:
     """From values, or from text such as `1, 'two'`."""
     if not isinstance(value, str):
-        return () if value is None else tuple(value) if isinstance(value, list | tuple) else (value,)
+        return (
+            () if value is None else tuple(value) if isinstance(value, list | tuple) else (value,)
+        )
     try:
         found = ast.literal_eval(f"({value}\n)")
     except _UNREADABLE:

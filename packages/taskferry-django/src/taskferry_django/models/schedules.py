@@ -107,7 +107,9 @@ def _sealed(name: str) -> Any:
     """A part of the signed call: text when read, and text or values when set."""
 
     def read(schedule: "Schedule") -> str | None:
-        value = schedule.edits[name] if name in schedule.edits else scheduling.stored(schedule, name)
+        value = (
+            schedule.edits[name] if name in schedule.edits else scheduling.stored(schedule, name)
+        )
         return value if isinstance(value, str) else repr(value) if value else None
 
     def write(schedule: "Schedule", value: object) -> None:

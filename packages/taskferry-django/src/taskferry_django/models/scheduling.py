@@ -146,5 +146,7 @@ def _call(schedule: "Schedule", name: str, old: Record | None) -> Call:
     if old:
         kept = old.options | {"priority": old.priority or None}
         kept |= {"group": name} if kept.get("group") == old.name else {}
-    call.options = kept | {"hook": schedule.hook or None, "queue": schedule.cluster or None} | call.options
+    call.options = (
+        kept | {"hook": schedule.hook or None, "queue": schedule.cluster or None} | call.options
+    )
     return call

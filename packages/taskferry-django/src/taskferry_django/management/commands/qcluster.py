@@ -31,7 +31,9 @@ class Command(TaskferryCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         options["queues"] = options["queues"] or os.environ.get("Q_CLUSTER_NAME") or None
-        chosen = setting().worker | {k: options[k] for k in WORKER_OPTIONS if options[k] is not None}
+        chosen = setting().worker | {
+            k: options[k] for k in WORKER_OPTIONS if options[k] is not None
+        }
         queues = chosen.pop("queues", ())
         names = [queues] if isinstance(queues, str) else queues
         # This thread has no more use for what start-up opened.

@@ -123,7 +123,7 @@ class Conformance:
         for event in stage.until(lambda: log.events(least=2)):
             assert (event["value"], event["queue"]) == (given, "default")
         with pytest.raises(InvalidOption, match="Did you mean 'queue'"):
-            stage.runtime.tasks.submit(tasks.echo, log.path, **{"qeueu": "other"})  # type: ignore[call-overload]
+            stage.runtime.tasks.submit(tasks.echo, log.path, qeueu="other")  # type: ignore[call-overload]
 
     def test_bulk_and_async(self, stage: Stage, log: Log) -> None:
         api = stage.runtime.tasks
