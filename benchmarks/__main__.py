@@ -1,71 +1,135 @@
-"""Measure Taskferry beside its peers, in turns, and say whether each speed target holds."""
+"""Measure Taskferry, beside its peers and alone, and print Markdown that says which targets hold.
+
+A filter is a section (table, scale, wide, soak or all), then any words that a row's name must
+have: 'wide postgres cli'. Without a section it means the table: 'sqlite drain huey'.
+"""
 
 import argparse
-import json
 import sys
-from dataclasses import asdict
+import time
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.measure import TrialFailed, job_count, measure
-from benchmarks.report import Summary, compare, show, summarise
-from benchmarks.table import ROWS, Row, Trial
+import msgspec
 
-Results = dict[Trial, list[dict[str, float]]]
+from benchmarks import chart, report, results
+from benchmarks.measure import Bench, TrialFailed
+from benchmarks.results import Result, Results, Side
+from benchmarks.rows import Row, Trial
+from benchmarks.sections import SECTIONS
+
+FEWEST_JOBS = 2
+# The seconds after which a trial at full scale is given up.
+TIMEOUT = 150
 
 
-def read_arguments() -> tuple[list[Row], argparse.Namespace]:
+def read_arguments() -> tuple[dict[str, list[Row]], argparse.Namespace]:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "filters", nargs="*", help="run rows with every word of any filter, such as 'sqlite drain'"
-    )
-    parser.add_argument("--rounds", type=int, default=3, help="measurements of each (default 3)")
-    parser.add_argument("--scale", type=float, default=1, help="multiply the job counts by this")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure here")
+    add = parser.add_argument
+    add("filters", nargs="*", help="the rows to run (default: table)")
+    add("--rounds", type=int, help="measurements of each (default: 3 for the table, otherwise 1)")
+    add("--scale", type=float, default=1, help="multiply the job counts by this")
+    add("--minutes", type=float, default=10, help="the length of each soak (default: 10)")
+    add("--json", type=Path, metavar="FILE", help="save each row here, beside those it holds")
+    add("--chart", type=Path, metavar="FILE", help="draw the table's ratios as SVG")
+    add("--report", action="store_true", help="run nothing, and report all that --json holds")
+    add("--list", action="store_true", help="run nothing, and name the rows")
     options = parser.parse_intermixed_args()
-    if options.rounds < 1 or not 0 < options.scale <= 1000:
-        parser.error("--rounds must be at least 1, and --scale above 0 and at most 1000")
-    if options.json and not options.json.parent.is_dir():
-        parser.error(f"--json: there is no folder {options.json.parent}")
-    wanted = [text.lower().split() for text in options.filters or [""]]
-    rows = [row for row in ROWS if any(all(w in row.name for w in words) for words in wanted)]
-    if not rows:
-        parser.error("no row matches. Rows: " + "; ".join(dict.fromkeys(r.name for r in ROWS)))
-    return rows, options
+    if options.rounds is not None and options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if not (0 < options.scale <= 1000 and 0 < options.minutes <= 1440):
+        parser.error("--scale must be above 0 and at most 1000, and --minutes at most 1440")
+    for path in filter(None, [options.json, options.chart]):
+        if not path.parent.is_dir() or path.is_dir():
+            parser.error(f"{path} must name a file in a folder that exists")
+    try:
+        saved = options.json and results.load(options.json)
+    except msgspec.DecodeError as error:
+        parser.error(f"{options.json} does not hold benchmark results ({error}). Name another file")
+    if options.report and not saved:
+        parser.error("--report needs --json with the file of an earlier run")
+
+    wanted = set()
+    for text in options.filters or ["table"]:
+        if not (found := set(matching(text))):
+            parser.error(f"no row matches {text!r}. 'all --list' names them")
+        wanted |= found
+    chosen = {name: [r for r in rows if (name, r) in wanted] for name, rows in SECTIONS.items()}
+    return {name: rows for name, rows in chosen.items() if rows}, options
 
 
-def run(rows: list[Row], rounds: int, scale: float) -> Results:
-    """Each trial's figures by round. One that fails in any round has none."""
-    results: Results = {trial: [] for row in rows for trial in (row.ours, row.peer)}
-    for number in range(rounds):
-        # Alternate the order, so that neither side always follows the other.
-        for trial in reversed(results) if number % 2 else results:
-            if number and not results[trial]:
-                continue
-            who = trial.contender
-            label = " ".join(filter(None, [who.module, who.variant, who.server, trial.load]))
-            print(f"[{number + 1}/{rounds}] {label}", file=sys.stderr)
-            try:
-                results[trial].append(measure(trial, scale))
-            except TrialFailed as error:
-                results[trial].clear()
-                print(error, file=sys.stderr)
-    return results
+def matching(text: str) -> Iterator[tuple[str, Row]]:
+    words = text.lower().split()
+    section = words.pop(0) if words and words[0] in [*SECTIONS, "all"] else "table"
+    for name in SECTIONS if section == "all" else [section]:
+        rows = SECTIONS[name]
+        exact = [row for row in rows if row.name.lower().split() == words]
+        for row in exact or [row for row in rows if all(w in row.name.lower() for w in words)]:
+            yield name, row
+
+
+def run(section: str, rows: list[Row], options: argparse.Namespace) -> Iterator[dict[str, Result]]:
+    """Yield the results so far after each trial. One that fails in any round has no figures."""
+    rounds = 1 if section == "soak" else options.rounds or (3 if section == "table" else 1)
+    duration = max(round(60 * options.minutes), 1) if section == "soak" else 0
+    figures: dict[Trial, list[dict[str, object]]] = {}
+
+    def count(trial: Trial) -> int:
+        return duration or max(FEWEST_JOBS, round(trial.count * options.scale))
+
+    def side(row: Row, trial: Trial) -> Side:
+        samples = [each[row.figure] for each in figures[trial]]
+        return Side(trial.contender.name, trial.contender.note, count(trial), samples)
+
+    trials = list(dict.fromkeys(trial for row in rows for trial in row.trials))
+    with Bench() as bench:
+        for number in range(rounds):
+            # Alternate the order, so that neither side always follows the other.
+            for trial in reversed(trials) if number % 2 else trials:
+                if number and not figures[trial]:
+                    continue
+                who, began = trial.contender, time.monotonic()
+                label = f"{who.module} {who.variant} {who.server or ''} {trial.probe} {trial.load}"
+                print(
+                    f"[{number + 1}/{rounds}]",
+                    *label.split(),
+                    count(trial),
+                    end=" ",
+                    file=sys.stderr,
+                    flush=True,
+                )
+                try:
+                    timeout = duration + TIMEOUT * max(options.scale, 1)
+                    found = bench.measure(replace(trial, count=count(trial)), timeout)
+                    figures.setdefault(trial, []).append(found)
+                    print(f"({time.monotonic() - began:.1f} s)", file=sys.stderr)
+                except TrialFailed as error:
+                    figures[trial] = []
+                    print(f"failed:\n{error}", file=sys.stderr)
+                yield {
+                    row.name: Result(row.unit, row.target, [side(row, t) for t in row.trials])
+                    for row in rows
+                    if all(each in figures for each in row.trials)
+                }
 
 
 def main() -> int:
-    rows, options = read_arguments()
-    results = run(rows, options.rounds, options.scale)
-
-    def summary(row: Row, trial: Trial) -> Summary:
-        samples = [figures[row.figure] for figures in results[trial]]
-        who = trial.contender
-        return summarise(who.name, job_count(trial, options.scale), samples, who.note)
-
-    comparisons = [compare(row, summary(row, row.ours), summary(row, row.peer)) for row in rows]
-    show(comparisons)
-    if options.json:
-        options.json.write_text(json.dumps([asdict(each) for each in comparisons], indent=2))
-    return 0 if all(results.values()) else 1
+    chosen, options = read_arguments()
+    if options.list:
+        print(*(f"{name} {row.name}" for name, rows in chosen.items() for row in rows), sep="\n")
+        return 0
+    measured: Results = {}
+    for section, rows in {} if options.report else chosen.items():
+        for so_far in run(section, rows, options):
+            measured[section] = so_far
+            if options.json:
+                results.save(options.json, measured)
+    everything = results.load(options.json) if options.json else measured
+    print(report.markdown(everything if options.report else measured))
+    if options.chart:
+        options.chart.write_text(chart.svg(everything))
+    return any(result.failed for rows in measured.values() for result in rows.values())
 
 
 if __name__ == "__main__":

@@ -1,69 +1,80 @@
-"""Run a trial in fresh processes, on fresh storage."""
+"""Run trials in fresh processes, on fresh storage."""
 
 import json
 import os
 import subprocess
 import sys
 import sysconfig
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from benchmarks.table import Trial
+from benchmarks.rows import Trial
 from tests.support.servers import MissingBinary, MongoServer, PostgresServer, RedisServer
 
 ROOT = Path(__file__).resolve().parent.parent
-FEWEST_JOBS = 3
-SERVERS = {
-    "mongodb": MongoServer,
-    "postgres": partial(PostgresServer, durable=True),
-    "redis": RedisServer,
-}
+BROKERS = {"mongodb": MongoServer, "redis": RedisServer}
 
 
 class TrialFailed(Exception):
     """A server is missing, or the trial ended in the output that the message quotes."""
 
 
-def job_count(trial: Trial, scale: float) -> int:
-    return max(FEWEST_JOBS, round(trial.count * scale))
+class Bench(ExitStack):
+    """Each trial gets a new folder, and a new broker or a new database on one PostgreSQL server."""
 
+    @cached_property
+    def _postgres(self) -> PostgresServer:
+        return self.enter_context(PostgresServer(durable=True))
 
-def measure(trial: Trial, scale: float) -> dict[str, float]:
-    contender = trial.contender
-    with ExitStack() as stack:
-        folder = stack.enter_context(TemporaryDirectory(prefix="taskferry-bench-"))
-        try:
-            url = stack.enter_context(SERVERS[contender.server]()).url if contender.server else ""
-        except MissingBinary as error:
-            raise TrialFailed(error) from None
-        environment = {
-            **os.environ,
-            "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
-            "PYTHONPATH": str(ROOT),
-            "BENCH_FOLDER": folder,
-            "BENCH_URL": url,
-            "BENCH_VARIANT": contender.variant,
-        }
-        arguments = [contender.module, trial.load, str(job_count(trial, scale))]
-        log = Path(folder, "log")
-        with log.open("wb") as output:
+    @contextmanager
+    def _serving(self, server: str | None) -> Iterator[str]:
+        with ExitStack() as stack:
+            try:
+                if server == "postgres":
+                    url = self._postgres.create_database()
+                    stack.callback(self._postgres.drop_database, url)
+                else:
+                    url = stack.enter_context(BROKERS[server]()).url if server else ""
+            except MissingBinary as error:
+                raise TrialFailed(error) from None
+            yield url
+
+    def measure(self, trial: Trial, timeout: float) -> dict[str, Any]:
+        contender = trial.contender
+        with (
+            TemporaryDirectory(prefix="taskferry-bench-") as folder,
+            self._serving(contender.server) as url,
+            Path(folder, "log").open("wb") as output,
+        ):
+            arguments = [contender.module, trial.load, str(trial.count), trial.probe]
             process = subprocess.Popen(
                 [sys.executable, "-m", "benchmarks.trial", *arguments],
                 cwd=folder,
-                env=environment,
+                env={
+                    **os.environ,
+                    "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
+                    "PYTHONPATH": str(ROOT),
+                    "BENCH_FOLDER": folder,
+                    "BENCH_URL": url,
+                    "BENCH_VARIANT": contender.variant,
+                },
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
             )
-        try:
-            process.wait()
-        finally:
-            # Asked rather than killed, so that it stops its worker.
-            process.terminate()
-            process.wait()
-        if process.returncode:
-            raise TrialFailed("\n".join(log.read_text(errors="replace").splitlines()[-25:]))
-        figures: dict[str, float] = json.loads(Path(folder, "figures.json").read_text())
-        return figures
+            try:
+                process.wait(timeout)
+            except subprocess.TimeoutExpired:
+                raise TrialFailed(f"It had not finished after {timeout:g} s.") from None
+            finally:
+                # Asked rather than killed, so that it stops its worker.
+                process.terminate()
+                process.wait()
+            if process.returncode:
+                lines = Path(output.name).read_text(errors="replace").splitlines()
+                raise TrialFailed("\n".join(lines[-25:]))
+            return json.loads(Path(folder, "figures.json").read_text())

@@ -1,33 +1,8 @@
 """Who is compared with whom, on how many jobs, and the ratio that Taskferry aims for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-
-@dataclass(frozen=True)
-class Contender:
-    name: str
-    module: str
-    variant: str = ""
-    server: str | None = None
-    note: str = ""
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One run. It yields a submit and a drain figure, so rows that need either share it."""
-
-    contender: Contender
-    load: str
-    count: int
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    figure: str
-    ours: Trial
-    peer: Trial
-    target: float | None = None
+from benchmarks.rows import Contender, Row, Trial, on_store
 
 
 def taskferry(variant: str, server: str | None = None) -> Contender:
@@ -83,15 +58,15 @@ DJANGO_Q_TUNED = Contender(
     "django-q2, tuned", "django", "q2-tuned", note="Batches of 100, 10 ms polling, no recycling."
 )
 DJANGO = Contender("Taskferry", "django", "taskferry")
-SQLITE = taskferry("sqlite")
 
 
 def sqlite_rows() -> list[Row]:
     def ours(load: str, count: int) -> Trial:
-        return Trial(SQLITE, load, count)
+        return Trial(on_store("sqlite"), load, count)
 
     bulk, huey = ours("bulk", 100_000), Trial(HUEY, "loop", 2_500)
     huey_threads = Trial(HUEY, "threads", 2_500)
+    wakes = [Trial(each, "loop", 15, "race.wake") for each in (on_store("sqlite"), HUEY)]
     unsynced = Trial(taskferry("sqlite-process"), "loop", 15_000)
     return [
         Row("sqlite drain", "drain", bulk, huey, 25),
@@ -102,7 +77,7 @@ def sqlite_rows() -> list[Row]:
         Row("sqlite submit, 64 coroutines", "submit", ours("coroutines", 10_000), huey_threads, 3),
         Row("sqlite submit, process-safe", "submit", unsynced, Trial(FLEXIQ, "loop", 2_000), 2),
         Row("sqlite bulk", "submit", bulk, Trial(FLEXIQ, "bulk", 3_000), 3),
-        Row("sqlite wake", "wake", ours("wake", 15), Trial(HUEY, "wake", 15), 25),
+        Row("sqlite wake", "wake", *wakes, 25, "ms"),
         Row(
             "sqlite workflow", "total", ours("workflow", 10_000), Trial(GIGQ, "workflow", 1000), 20
         ),
@@ -110,12 +85,15 @@ def sqlite_rows() -> list[Row]:
 
 
 def postgres_rows() -> list[Row]:
-    ours = taskferry("postgres", "postgres")
+    ours = on_store("postgres")
     loop, bulk = Trial(ours, "loop", 2_500), Trial(ours, "bulk", 40_000)
     pgqueuer, procrastinate = Trial(PGQUEUER, "bulk", 15_000), Trial(PROCRASTINATE, "loop", 800)
+    # The others drain right after a bulk load, before the planner has any statistics.
+    analyzed = [replace(each, probe="race.analyzed") for each in (bulk, pgqueuer)]
     return [
-        Row("postgres drain", "drain", bulk, pgqueuer, 2),
-        Row("postgres drain", "drain", bulk, procrastinate),
+        Row("postgres drain", "drain", *analyzed, 2),
+        Row("postgres drain, new table", "drain", bulk, pgqueuer, 2),
+        Row("postgres drain, new table", "drain", bulk, procrastinate),
         Row("postgres submit", "submit", loop, procrastinate, 2),
         Row("postgres submit", "submit", loop, Trial(PGQUEUER, "loop", 1_500), 1),
         Row("postgres bulk", "submit", bulk, pgqueuer, 2),
@@ -149,7 +127,7 @@ def django_rows(database: str, drain_target: float) -> list[Row]:
     return rows
 
 
-ROWS = [
+_ROWS = [
     *sqlite_rows(),
     *postgres_rows(),
     *adapter_rows(DRAMATIQ, 4_000, "loop", 3),
@@ -166,3 +144,4 @@ ROWS = [
     *django_rows("postgres", 50),
     *django_rows("mongodb", 5),
 ]
+ROWS = [replace(row, name=f"{row.name} vs {row.other.contender.name}") for row in _ROWS]

@@ -1,21 +1,25 @@
-"""Taskferry with default settings. The variant picks the backend."""
+"""Taskferry with default settings. The variant picks the backend, then "+signed" or "+keep"."""
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 
-from taskferry import FunctionRegistry, Taskferry, Workflow
+from taskferry import Capability, FunctionRegistry, Taskferry, Workflow
 
+from benchmarks import tasks
 from benchmarks.job import append
 from benchmarks.setting import DATABASE, URL, VARIANT
 
-ALLOWED = [append.__module__]
+ALLOWED = [append.__module__, tasks.__name__]
+BACKEND, _, EXTRA = VARIANT.partition("+")
+EXTRAS = {"": {}, "signed": {"signing_keys": ["k" * 32]}, "keep": {"keep": {"succeeded": "10s"}}}
 COROUTINES = 64
 
 registry = FunctionRegistry(allowed_modules=ALLOWED)
 WORKER = ["taskferry", "--app", f"{__name__}:runtime", "worker"]
 
 # An adapter runs on its peer's own broker or app, under the same worker command.
-match VARIANT:
+match BACKEND:
     case "sqlite":
         backend = {"factory": "sqlite", "path": DATABASE}
     case "sqlite-process":
@@ -26,7 +30,7 @@ match VARIANT:
         from benchmarks.contenders.dramatiq import worker_command
 
         backend = {"factory": "dramatiq", "actor": f"{__name__}:dispatch"}
-        if VARIANT == "dramatiq-store":
+        if BACKEND == "dramatiq-store":
             backend["store"] = f"sqlite:///{DATABASE}"
         WORKER = worker_command(__name__)
     case "procrastinate":
@@ -46,18 +50,23 @@ match VARIANT:
         backend = {"factory": "celery", "app": f"{__name__}:app"}
         WORKER = worker_command(__name__)
 
-runtime = Taskferry.from_mapping({"backends": {"main": backend}, "allowed_modules": ALLOWED})
+runtime = Taskferry.from_mapping(
+    {"backends": {"main": backend}, "allowed_modules": ALLOWED, **EXTRAS[EXTRA]}
+)
 
 if backend["factory"] == "dramatiq":
     from taskferry_dramatiq import build_dispatch_actor
 
     dispatch = build_dispatch_actor(runtime=runtime)
 
+if Capability.RESULT in runtime.capabilities():
+    stored = partial(runtime.jobs.count, state="succeeded")
+
 
 def prepare() -> None:
-    if VARIANT == "postgres":
+    if BACKEND == "postgres":
         runtime.migrate()
-    elif VARIANT == "procrastinate":
+    elif BACKEND == "procrastinate":
         from benchmarks.contenders import procrastinate
 
         procrastinate.prepare()

@@ -1,0 +1,1 @@
+"""The measurements. Each runs in a trial's own process, and returns figures by name."""
