@@ -1,4 +1,4 @@
-"""Running an engine's worker command so that no process of it is ever left behind."""
+"""Running a worker's command so that no process of it is ever left behind."""
 
 import contextlib
 import multiprocessing
@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from multiprocessing.process import BaseProcess
 from typing import TypeVar
 
 from taskferry import system
@@ -18,21 +19,15 @@ _STOP_SIGNALS = [
 
 
 def supervise(command: Callable[[T], int], argument: T) -> int:
-    """Call `command` in a process group of its own. The argument travels through a pipe."""
-    child = multiprocessing.get_context("spawn").Process(target=_lead, args=(command, argument))
-    child.start()
-    assert child.pid is not None
+    """Call `command` as `started` does, pass on requests to stop, and return its exit code."""
     asked = threading.Event()
 
     def ask_to_stop(*_: object) -> None:
         asked.set()
         child.terminate()
 
-    try:
-        with _handling(ask_to_stop):
-            child.join()
-    finally:
-        system.kill_process_group(child.pid)
+    with started(command, argument) as child, on_stop_signals(ask_to_stop):
+        child.join()
     code = child.exitcode or 0
     if code < 0:
         # A request that comes while the command is still starting simply ends it.
@@ -41,7 +36,22 @@ def supervise(command: Callable[[T], int], argument: T) -> int:
 
 
 @contextlib.contextmanager
-def _handling(handler: Callable[..., None]) -> Iterator[None]:
+def started(command: Callable[[T], int], argument: T) -> Iterator[BaseProcess]:
+    """A fresh process that calls `command`. Nothing in its process group outlives the block.
+
+    The argument travels through a pipe, where no listing of processes shows it.
+    """
+    child = multiprocessing.get_context("spawn").Process(target=_lead, args=(command, argument))
+    child.start()
+    assert child.pid is not None
+    try:
+        yield child
+    finally:
+        system.kill_process_group(child.pid)
+
+
+@contextlib.contextmanager
+def on_stop_signals(handler: Callable[..., None]) -> Iterator[None]:
     with contextlib.ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             for number in _STOP_SIGNALS:

@@ -3,6 +3,8 @@
 A worker's children import this package, so click and rich load only when something asks for them.
 """
 
+import io
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +42,9 @@ def main() -> None:
     """Run the command line."""
     from taskferry.cli.root import root
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Job text may hold characters that this terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     root(prog_name="taskferry")
 
 

@@ -1,13 +1,24 @@
 """`submit --from`: a file of rows becomes calls, or else a list of what is wrong on which line."""
 
-import sys
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import click
 from msgspec import Struct
 
-from taskferry.cli.parameters import Call, Parameters, describe, fit, read_json
+from taskferry.cli.parameters import (
+    Call,
+    Parameters,
+    describe,
+    fit,
+    read_json,
+    text_reader,
+    without_none,
+)
+from taskferry.cli.spelling import DATES, SCALARS, spelling_of
 from taskferry.model.errors import InvalidArguments
 
 _MOST_SHOWN = 20
@@ -25,6 +36,14 @@ class Source(Struct, frozen=True, kw_only=True):
     date_format: str | None = None
     types: Mapping[str, str] = {}
     ignore: tuple[str, ...] = ()
+
+    def reader(self, cells: Collection[str], kind: Any, usual_mark: str) -> Callable[[str], Any]:
+        """Reads any of `cells`, which are all for one parameter, and so spelled alike."""
+        bare = without_none(kind)
+        read = text_reader(
+            kind, spelling_of(cells, bare, usual_mark, self.decimal, self.date_format)
+        )
+        return cache(read) if bare in DATES else read
 
 
 class Rows:
@@ -59,14 +78,10 @@ def read_rows(source: Source, parameters: Parameters, shared: Call) -> Rows:
         from taskferry.cli.sheets import read_sheet
 
         read_sheet(text, source, parameters, shared, rows)
-    elif source.delimiter or source.decimal or source.date_format or source.types:
-        raise InvalidArguments("--delimiter, --decimal, --date-format and --type are for CSV.")
+    elif source.delimiter or source.types:
+        raise InvalidArguments("--delimiter and --type are for CSV.")
     else:
-        for place, value in _json_values(text, form, rows).items():
-            try:
-                rows.calls[place] = _json_call(value, source, parameters, len(shared[0]))
-            except ValueError as error:
-                rows.refuse(place, error)
+        _read_values(_json_values(text, form, rows), source, parameters, len(shared[0]), rows)
     _complete(rows, parameters, shared)
     rows.raise_problems()
     if not rows.calls:
@@ -76,8 +91,8 @@ def read_rows(source: Source, parameters: Parameters, shared: Call) -> Rows:
 
 def _text(source: Source, name: str) -> str:
     try:
-        data = sys.stdin.buffer.read() if source.path == "-" else Path(source.path).read_bytes()
-        text = data.decode(source.encoding or "utf-8")
+        with click.open_file(source.path, encoding=source.encoding or "utf-8-sig") as file:
+            return str(file.read())
     except OSError as error:
         raise InvalidArguments(f"Cannot read {name}: {error.strerror}.") from None
     except LookupError:
@@ -86,18 +101,21 @@ def _text(source: Source, name: str) -> str:
         raise InvalidArguments(
             f"Cannot read {name}: {error}. Save it as UTF-8 text, or name its --encoding."
         ) from None
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _json_values(text: str, form: str | None, rows: Rows) -> dict[int, Any]:
-    if form != "jsonl":
-        try:
-            whole = read_json(text)
-        except ValueError:
-            whole = None
-        if isinstance(whole, list) and (form or all(isinstance(row, dict) for row in whole)):
-            rows.unit = "item"
-            return dict(enumerate(whole, 1))
+    first, _, rest = text.strip().partition("\n")
+    try:
+        opening = read_json(first)
+    except ValueError:
+        # A value that runs over several lines is the only one in its file.
+        if rest and (first.rstrip() in ("[", "{") or form == "json"):
+            return _json_items(text, rows)
+    else:
+        # Elsewhere, a lone array of plain values is the arguments of one job.
+        lone = isinstance(opening, list) and not rest and form != "jsonl"
+        if lone and (form or all(isinstance(item, dict) for item in opening)):
+            return _json_items(text, rows)
     values = {}
     # Not splitlines(), which also breaks at characters that a JSON string may hold.
     for number, line in enumerate(text.split("\n"), 1):
@@ -109,22 +127,45 @@ def _json_values(text: str, form: str | None, rows: Rows) -> dict[int, Any]:
     return values
 
 
-def _json_call(value: Any, source: Source, parameters: Parameters, first: int) -> Call:
-    def typed(key: str | int, item: Any) -> Any:
-        try:
-            return fit(item, parameters.kind(key))
-        except ValueError as error:
-            raise ValueError(f"{describe(key)}: {error}") from None
+def _json_items(text: str, rows: Rows) -> dict[int, Any]:
+    try:
+        whole = read_json(text)
+    except ValueError as error:
+        raise InvalidArguments(f"Nothing was submitted from {rows.name}: {error}") from None
+    rows.unit = "item"
+    return dict(enumerate(whole if isinstance(whole, list) else [whole], 1))
 
-    if isinstance(value, dict):
-        return [], {k: typed(k, item) for k, item in value.items() if k not in source.ignore}
-    items = value if isinstance(value, list) else [value]
-    return [typed(at, item) for at, item in enumerate(items, first)], {}
+
+def _read_values(
+    values: dict[int, Any], source: Source, parameters: Parameters, first: int, rows: Rows
+) -> None:
+    """An object holds keyword arguments, an array positional ones, and anything else is one."""
+    columns: dict[str | int, dict[int, Any]] = defaultdict(dict)
+    for place, value in values.items():
+        rows.calls[place] = [], {}
+        items = value if isinstance(value, list) else [value]
+        for key, item in value.items() if isinstance(value, dict) else enumerate(items, first):
+            if key not in source.ignore:
+                columns[key][place] = item
+    for key, column in columns.items():
+        kind = parameters.kind(key)
+        # JSON has no dates or decimals, and exports often quote their numbers.
+        quoted = without_none(kind) in SCALARS
+        read = source.reader([each for each in column.values() if type(each) is str], kind, ".")
+        for place, item in column.items():
+            try:
+                item = read(item) if quoted and type(item) is str else fit(item, kind)
+            except ValueError as error:
+                rows.refuse(place, f"{describe(key)}: {error}")
+            if isinstance(key, int):
+                rows.calls[place][0].append(item)
+            else:
+                rows.calls[place][1][key] = item
 
 
 def _complete(rows: Rows, parameters: Parameters, shared: Call) -> None:
     for place, (args, kwargs) in rows.calls.items():
-        if twice := kwargs.keys() & shared[1].keys():
+        if shared[1] and (twice := kwargs.keys() & shared[1].keys()):
             rows.refuse(place, f"{min(twice)} is also given with --param.")
         args[:0] = shared[0]
         kwargs.update(shared[1])

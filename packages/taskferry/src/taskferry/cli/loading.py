@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 from collections.abc import Iterable
 from functools import partial
@@ -55,6 +56,8 @@ def _load(directory: str, app: str | None, db: str | None, allow: tuple[str, ...
         runtime = _import_app(app)
     elif db and "://" in db:
         runtime = Taskferry.from_url(db)
+    elif db and re.search(r"(^|\s)(host|dbname|user|password)\s*=", db):
+        raise ConfigError("--db takes a path or a URL, such as postgresql://user@host/name.")
     else:
         runtime = Taskferry.local(db or "taskferry.db")
     # In place, since the application's tasks hold this very runtime.
@@ -96,10 +99,13 @@ def _import_app(app: str) -> Runtime:
 
 
 def _trace(error: Exception) -> str:
-    """The traceback, from the application's own first frame."""
+    """Where the application failed. It quotes no source, since that may spell out a key."""
     import traceback
 
-    report = traceback.TracebackException.from_exception(error)
     machinery = (__file__, importlib.__file__, "<frozen importlib")
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(machinery)]
-    return "".join(report.format()).rstrip()
+    places = [
+        f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}'
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(machinery)
+    ]
+    return "\n".join([*places, redact(f"{type(error).__name__}: {error}")])

@@ -9,6 +9,7 @@ from taskferry.cli.context import backend_option, stacked
 from taskferry.cli.plain import plain
 from taskferry.model.errors import InvalidOption
 from taskferry.model.limit import Limit
+from taskferry.model.options import queue_name
 from taskferry.model.retry import Retry
 from taskferry.model.state import State
 
@@ -21,13 +22,13 @@ _SYNONYMS = {
 }
 
 
-def split(values: Iterable[str]) -> list[str]:
+def _split(values: Iterable[str]) -> list[str]:
     """The values of a repeatable option, which may also be separated by commas."""
     return [name.strip() for each in values for name in each.split(",")]
 
 
 def _states(_: click.Context, __: click.Parameter, values: Iterable[str]) -> list[State] | None:
-    names = [name.lower() for name in split(values)]
+    names = [name.lower() for name in _split(values)]
     return [state for name in names for state in _SYNONYMS.get(name) or [State.parse(name)]] or None
 
 
@@ -58,6 +59,19 @@ state_filter: Decorator = click.option(
     help=f"Repeatable: {', '.join(State)}.",
 )
 
+
+def queues_option(help: str) -> Decorator:
+    return click.option(
+        "--queue",
+        "-q",
+        "queues",
+        multiple=True,
+        callback=lambda _, __, values: [queue_name(name) for name in _split(values)],
+        metavar="NAME",
+        help=f"{help} Repeatable.",
+    )
+
+
 filters: Decorator = stacked(
     click.option("--queue", "-q", metavar="NAME", help="Only jobs on this queue."),
     click.option("--task", metavar="MODULE:NAME", help="Only jobs of this task."),
@@ -66,8 +80,21 @@ filters: Decorator = stacked(
     backend_option,
 )
 
+
+def _age(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
+    # Meant as days and read as seconds, it would delete nearly everything.
+    if value is not None and value.strip().replace(".", "").isdecimal() and value.strip("0. "):
+        raise click.BadParameter(f"Say what {value} counts, as in {value}d or {value}s.")
+    return value
+
+
 age_filter: Decorator = click.option(
-    "--older-than", metavar="TIME", help="Only jobs that finished this long ago, as in 7d."
+    "--older-than",
+    "--before",
+    "older_than",
+    callback=_age,
+    metavar="TIME",
+    help="Only jobs that finished this long ago, as in 7d.",
 )
 
 # A task, its arguments, and the options that suit both one job and a schedule's.
@@ -82,6 +109,7 @@ job_options: Decorator = stacked(
     click.option("--timeout", metavar="TIME", help="Stop an attempt that runs this long."),
     click.option("--expires", metavar="TIME", help="Give up if it has not started by then."),
     click.option("--label", "--name", "label", metavar="TEXT", help="Shown with the job."),
+    click.option("--description", metavar="TEXT", help="More words for the label."),
     click.option("--group", metavar="NAME", help="A name to find related jobs by."),
     click.option("--hook", metavar="MODULE:NAME", help="A task to run with the finished job."),
     click.option("--limit-key", metavar="KEY", help="Jobs with one key share a limit."),
@@ -94,6 +122,8 @@ job_options: Decorator = stacked(
 def read_job_options(given: dict[str, Any], usual: Retry | None) -> dict[str, Any]:
     """From flags to the options of a submit. `usual` is the task's own retry policy."""
     options = {name: value for name, value in given.items() if value is not None}
+    if words := [each for name in ("label", "description") if (each := options.pop(name, None))]:
+        options["label"] = ": ".join(words)
     if (delay := options.pop("retry_delay", None)) is not None:
         usual = usual or Retry()
         longest = max(Retry(delay).delay, usual.max_delay)

@@ -3,14 +3,14 @@
 import inspect
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
-from taskferry.cli.spelling import Spelling, read_scalar
+from taskferry.cli.spelling import SCALARS, Spelling, read_scalar
 from taskferry.model.errors import InvalidArguments
 from taskferry.run.target import PARENT_RESULTS, Target
 
@@ -61,7 +61,7 @@ class Parameters:
 
         def read(key: str | int, text: str) -> Any:
             try:
-                return read_text(text, self.kind(key), Spelling())
+                return text_reader(self.kind(key), Spelling())(text)
             except ValueError as error:
                 raise InvalidArguments(f"Cannot read {describe(key)}: {error}") from None
 
@@ -99,28 +99,32 @@ def without_none(kind: Any) -> Any:
     return others[0] if len(others) == 1 else kind
 
 
-def read_text(text: str, kind: Any, spelling: Spelling) -> Any:
-    """Text as a value of this type. With no type, it is JSON if it reads as JSON."""
+def text_reader(kind: Any, spelling: Spelling) -> Callable[[str], Any]:
+    """Reads text as a value of this type. With no type, it is JSON if it reads as JSON."""
     bare = without_none(kind)
-    if bare is str:
-        return text
-    if bare is not kind and text.strip().lower() in ("null", "none"):
-        return None
-    if (value := read_scalar(text, bare, spelling)) is not None:
-        return value
-    try:
-        return fit(read_json(text.lower() if text.lower() in ("true", "false") else text), kind)
-    except ValueError:
-        if text.startswith(("[", "{")) and kind is not Any:
-            raise
-        return fit(text, kind)
+    scalar = bare in SCALARS
+
+    def read(text: str) -> Any:
+        if bare is not kind and text.strip().lower() in ("null", "none"):
+            return None
+        if scalar:
+            return read_scalar(text, bare, spelling)
+        try:
+            return fit(read_json(text.lower() if text.lower() in ("true", "false") else text), kind)
+        except ValueError:
+            if text.startswith(("[", "{")) and kind is not Any:
+                raise
+            return fit(text, kind)
+
+    return str if bare is str else read
 
 
 def read_json(text: str) -> Any:
     try:
         return _decoder.decode(text)
     except json.JSONDecodeError as error:
-        raise ValueError(f"not JSON: {error.msg}, at column {error.colno}.") from None
+        place = f"line {error.lineno}, " * ("\n" in text) + f"column {error.colno}"
+        raise ValueError(f"not JSON: {error.msg}, at {place}.") from None
     except RecursionError:
         raise ValueError("it is nested too deeply.") from None
 
@@ -140,6 +144,11 @@ _decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_refuse)
 
 def fit(value: Any, kind: Any) -> Any:
     """A JSON value as the annotated type: text becomes a date, an object a dataclass."""
+    if kind is Any or type(value) is kind:
+        return value
+    # Data frames write a column of whole numbers as 12.0 once it has a gap.
+    if type(value) is float and without_none(kind) is int and abs(value) < 2**53:
+        value = int(value) if value.is_integer() else value
     try:
         return msgspec.convert(value, kind, dec_hook=_path)
     except msgspec.ValidationError as error:

@@ -2,8 +2,9 @@
 
 import re
 
-# Control characters, the marks that reorder a line, and what no encoding can write.
-_UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters, the marks that reorder a line, and what no encoding can write. A carriage
+# return is harmless just before a line feed.
+_UNSAFE = re.compile("(?!\r\n)[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def plain(value: object) -> str:
@@ -12,4 +13,4 @@ def plain(value: object) -> str:
 
 
 def one_line(value: object) -> str:
-    return plain(value).replace("\n", "\\n").replace("\t", "\\t")
+    return plain(value).replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")

@@ -1,22 +1,23 @@
-"""Running this same command again whenever Python source changes."""
+"""Starting the worker again whenever Python source changes."""
 
-import os
-import signal
-import subprocess
 import sys
+import threading
+from typing import Any
 
-from taskferry.model.errors import ConfigError
+from taskferry import launcher
+from taskferry.cli.loading import load_runtime
+from taskferry.cli.plain import plain
+from taskferry.cli.serving import run_worker
+from taskferry.model.errors import ConfigError, TaskferryError
 
-_MARK = "TASKFERRY_RELOADED"
+Keywords = dict[str, Any]
 
 
-def is_reloaded() -> bool:
-    """Whether this process is the one that `rerun_on_change` started."""
-    return os.environ.pop(_MARK, None) is not None
+def serve_reloading(source: Keywords, options: Keywords) -> None:
+    """Return on SIGTERM or Ctrl-C. A worker that ends is started again at the next change.
 
-
-def rerun_on_change() -> None:
-    """Return on SIGTERM or Ctrl-C. A run that crashes is started again at the next change."""
+    `source` is for `load_runtime`, and `options` for `run_worker`.
+    """
     try:
         import watchfiles
     except ImportError:
@@ -24,33 +25,27 @@ def rerun_on_change() -> None:
             "--reload needs watchfiles. From a Taskferry checkout: pip install '.[reload]'"
         ) from None
 
-    def start() -> subprocess.Popen[bytes]:
-        command = [sys.executable, *sys.orig_argv[1:]]
-        # In its own session, it hears each Ctrl-C once: from here.
-        return subprocess.Popen(command, env={**os.environ, _MARK: "1"}, start_new_session=True)
-
     def stop(*_: object) -> None:
-        stopping.append(True)
-        worker.terminate()
-
-    stopping: list[bool] = []
-    worker = start()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
-    sources = watchfiles.PythonFilter()
-    try:
-        for changes in watchfiles.watch(
-            ".", watch_filter=sources, rust_timeout=200, yield_on_timeout=True
-        ):
-            if changes:
-                print("Source changed. Restarting the worker.", file=sys.stderr)
-                worker.terminate()
-                worker.wait()
-            if stopping:
-                break
-            if changes:
-                worker = start()
-    finally:
-        if not stopping:
+        if stopping.is_set():
             worker.terminate()
-        worker.wait()
+        stopping.set()
+
+    stopping = threading.Event()
+    changes = watchfiles.watch(".", watch_filter=watchfiles.PythonFilter(), stop_event=stopping)
+    with launcher.on_stop_signals(stop):
+        while not stopping.is_set():
+            with launcher.started(_serve, (source, options)) as worker:
+                if next(changes, None):
+                    print("Source changed. Restarting the worker.", file=sys.stderr)
+                worker.terminate()
+                worker.join()
+
+
+def _serve(request: tuple[Keywords, Keywords]) -> int:
+    source, options = request
+    try:
+        with load_runtime(**source) as runtime:
+            return run_worker(runtime, **options)
+    except TaskferryError as error:
+        print(f"Error: {plain(error)}\nWaiting for the source to change.", file=sys.stderr)
+        return 1

@@ -9,6 +9,7 @@ from taskferry.cli.context import runtime_options
 from taskferry.cli.exits import Exit, exit_for
 from taskferry.cli.plain import plain
 from taskferry.model.errors import ConfigError, TaskferryError, suggestion
+from taskferry.model.text import redact
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
@@ -25,6 +26,13 @@ _MODULES = {
     "deployment": ("migrate", "capabilities", "health", "doctor", "completion"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
+# Options that people bring from GigQ.
+_NEEDLESS = {
+    "--polling-interval": "a worker is woken as soon as there is a job",
+    **dict.fromkeys(
+        ["--show-params", "--show-result", "--show-executions"], "status always shows that"
+    ),
+}
 
 
 def _plugins() -> "EntryPoints":
@@ -58,7 +66,8 @@ class _Root(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
-            ctx.fail(f"No such command {args[0]!r}. {suggestion(args[0], self.list_commands(ctx))}")
+            hint = suggestion(args[0], self.list_commands(ctx))
+            ctx.fail(f"No such command {redact(args[0])!r}. {hint}")
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -67,6 +76,8 @@ class _Root(click.Group):
         except click.NoSuchOption as error:
             if (name := error.option_name) in ("--app", "--db", "--allow"):
                 ctx.fail(f"Put {name} first: taskferry {name} ... {ctx.invoked_subcommand}")
+            if hint := _NEEDLESS.get(name):
+                ctx.fail(f"Leave out {name}: {hint}.")
             raise
         except TaskferryError as error:
             click.echo(f"Error: {plain(error)}", err=True)

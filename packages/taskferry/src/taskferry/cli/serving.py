@@ -1,12 +1,12 @@
 """Starting the worker that a backend needs. Children import this, so it loads no click."""
 
 import logging
-import os
 import pickle
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from taskferry import system
 from taskferry.backend import Launch
 from taskferry.cli.plain import plain
 from taskferry.client.runtime import Runtime
@@ -42,7 +42,7 @@ def run_worker(
     runtime.bootstrap = partial(_with_logging, runtime.recipe(), log_level)
     ours = _given(coroutines=coroutines, lease=lease, max_jobs=max_jobs, max_memory=max_memory)
     if setup.engine:
-        for name in [*ours, *["burst"] * burst]:
+        if name := next(iter(ours), "burst" * burst):
             raise ConfigError(
                 f"Backend {setup.name!r} is run by its engine's own worker, which has no "
                 f"--{name.replace('_', '-')}. It takes --queue, --processes, --threads and --grace."
@@ -57,33 +57,30 @@ def run_worker(
                 grace=None if grace is None else seconds(grace, "grace"),
             )
         )
-    processes = _usable_cpus() if processes is None else processes
+    if not (runtime.registry.allowed_modules or runtime.registry.tasks()):
+        raise ConfigError(
+            "This worker could run no task, and would fail every job. Before `worker`, give "
+            "--allow MODULE, or an --app that imports your @task functions."
+        )
+    processes = system.cpu_count() if processes is None else processes
     options = ours | _given(threads=threads, grace=grace)
     worker = runtime.worker(names, processes, backend=backend, **options)
     assert setup.store is not None
     # A store that cannot be used should be an error, not a banner and then an error.
     setup.store.read(lambda db: None)
     log.info(
-        "Serving %s of %s with %d process(es) of %d thread(s).",
+        "Serving %s of %s (processes: %d, threads in each: %d).",
         ", ".join(names) or "every queue",
         setup.store.dialect.location,
         processes or 1,
         threads or 1,
     )
-    if not (runtime.registry.allowed_modules or runtime.registry.tasks()):
-        log.warning("No task is allowed, so every job will fail. Give --app or --allow MODULE.")
     worker.run(burst=burst)
     return 0
 
 
 def _given(**options: object) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _usable_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class _PlainFormatter(logging.Formatter):

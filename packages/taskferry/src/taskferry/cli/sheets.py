@@ -2,15 +2,16 @@
 
 import csv
 import io
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
 from taskferry.cli.files import Rows, Source
-from taskferry.cli.parameters import Call, Parameters, read_text, without_none
-from taskferry.cli.spelling import NUMBERS, Spelling, likely_marks
+from taskferry.cli.parameters import Call, Parameters, without_none
+from taskferry.cli.spelling import NUMBERS
 from taskferry.model.errors import InvalidArguments, suggestion
 
 Line = tuple[int, list[str]]
@@ -23,6 +24,7 @@ _TOP_LINES = 20
 _LONGEST_CELL = 2**25
 _WHOLE = re.compile(r"[+\u2212-]?[0-9]+")
 _NUMBER = re.compile(r"[+\u2212-]?(?=[.,]?[0-9])[0-9]*([.,][0-9]+)?([eE][+-]?[0-9]+)?")
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 # Postcodes and phone numbers, which would lose something as numbers.
 _CODE = re.compile(r"0[0-9]+|\+[0-9]{7,}")
 
@@ -54,15 +56,16 @@ def read_sheet(text: str, source: Source, parameters: Parameters, shared: Call, 
     types = _stated_types(source, parameters, list(names.values()))
     for at, name in names.items():
         column = {number: cells[at] if at < len(cells) else "" for number, cells in body}
-        filled = [cell for cell in column.values() if cell]
         kind = types.get(name, parameters.kind(name))
         if kind is Any and name not in types:
             kind = _evident_type(name, column, bool(source.decimal) or delimiter != ",", rows)
-        marks = "."
-        if without_none(kind) in NUMBERS:
-            # Where semicolons divide the cells, 1.234 may well be over a thousand.
-            marks = source.decimal or likely_marks(filled, ".," if delimiter == ";" else ".")
-        _read_column(name, column, kind, Spelling(marks, source.date_format), parameters, rows)
+        # Where semicolons divide the cells, 1.234 may well be over a thousand.
+        read = source.reader(column.values(), kind, ".," if delimiter == ";" else ".")
+        _read_column(name, column, kind, read, parameters, rows)
+    if body and not rows.problems:
+        _refuse_totals(body[-1], rows)
+    if not parameters.target:
+        rows.remarks.append(f"Line {top} named the parameters: {', '.join(names.values())}.")
     for number, _ in rows.problems:
         rows.calls.pop(number, None)
 
@@ -136,7 +139,11 @@ def _names(
         elif name in parameters.named or (parameters.takes_any_name and name.isidentifier()):
             names[at] = name
         else:
-            hint = suggestion(name, parameters.named) if parameters.named else "Name one here."
+            hint = (
+                suggestion(name, parameters.named)
+                if parameters.named
+                else "The file must start with their names."
+            )
             problem = f"the header has {heading!r:.60}, which is not a parameter of the task."
             rows.refuse(top, f"{problem} {hint} {leave_out}")
     return names
@@ -146,12 +153,27 @@ def _fits(
     line: Line, headings: Sequence[str], names: dict[int, str], parameters: Parameters, rows: Rows
 ) -> bool:
     number, cells = line
+    if len(cells) == len(headings):
+        return True
     absent = (name for at, name in names.items() if at >= len(cells))
     if any(cells[len(headings) :]) or not all(map(parameters.has_default, absent)):
         hint = " Quote any cell that holds the delimiter." * (len(cells) > len(headings))
         rows.refuse(number, f"it has {len(cells)} cell(s), and the header {len(headings)}.{hint}")
         return False
     return True
+
+
+def _refuse_totals(last: Line, rows: Rows) -> None:
+    number, cells = last
+    if not any(map(_TOTAL.fullmatch, cells)):
+        return
+    *above, totals = (kwargs for _, kwargs in rows.calls.values())
+    for name, total in totals.items():
+        parts = [row.get(name) or 0 for row in above]
+        numeric = above and all(type(each) in NUMBERS for each in (total, *parts))
+        if numeric and math.isclose(total, sum(map(float, parts)), rel_tol=1e-4):
+            rows.refuse(number, f"it adds up the {name} above, so it is not a job. Delete it.")
+            return
 
 
 def _stated_types(source: Source, parameters: Parameters, names: Sequence[str]) -> dict[str, Any]:
@@ -191,7 +213,7 @@ def _read_column(
     name: str,
     column: dict[int, str],
     kind: Any,
-    spelling: Spelling,
+    read: Callable[[str], Any],
     parameters: Parameters,
     rows: Rows,
 ) -> None:
@@ -199,7 +221,7 @@ def _read_column(
     for number, cell in column.items():
         try:
             if cell:
-                rows.calls[number][1][name] = read_text(cell, kind, spelling)
+                rows.calls[number][1][name] = read(cell)
             elif optional:
                 continue
             elif bare is not kind or kind in (str, Any):

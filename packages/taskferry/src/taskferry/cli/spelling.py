@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -10,61 +10,93 @@ from typing import Any
 from msgspec import Struct
 
 NUMBERS = (int, float, Decimal)
+DATES = (date, datetime)
+SCALARS = (*NUMBERS, *DATES, bool, bytes)
 
 _TRUTHS = dict.fromkeys(["true", "yes", "y", "t", "on", "1"], True) | dict.fromkeys(
     ["false", "no", "n", "f", "off", "0"], False
 )
 _PATTERNS = {
     mark: re.compile(
-        rf"""([+-]?) ( [1-9]\d{{0,2}} (?:[{other}\s'\u2019]\d{{3}})+ | \d+ | (?=[{mark}]\d) )
+        rf"""([+\u2212-]?) ( [1-9]\d{{0,2}} (?:[{other}\s'\u2019]\d{{3}})+ | \d+ | (?=[{mark}]\d) )
         (?:[{mark}](\d*))? (e[+-]?\d{{1,3}})?""",
         re.VERBOSE | re.IGNORECASE,
     )
     for mark, other in (".,", ",.")
 }
+_DATE_FORMATS = (
+    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
+)
 
 
 class Spelling(Struct, frozen=True):
-    """`marks` has each character that might be the decimal mark."""
+    """Each character that might be the decimal mark, and each format that dates might have.
+
+    ISO 8601 is read too, unless the user has named a format.
+    """
 
     marks: str = "."
-    date_format: str | None = None
+    date_formats: tuple[str, ...] = _DATE_FORMATS
+    iso: bool = True
 
 
-def number(text: str, mark: str) -> Decimal | None:
+def spelling_of(
+    cells: Collection[str], kind: Any, usual_mark: str, mark: str | None, date_format: str | None
+) -> Spelling:
+    """How a column is written: as the user has stated, or else as its cells bear out."""
+    if kind in NUMBERS:
+        return Spelling(mark or _likely_marks(cells, usual_mark))
+    if kind in DATES:
+        formats = (date_format,) if date_format else _likely_formats(cells)
+        return Spelling(date_formats=formats, iso=not date_format)
+    return Spelling()
+
+
+def _number(text: str, mark: str) -> Decimal | None:
     """The number, if `mark` is the decimal mark and any other one groups thousands."""
-    parts = _PATTERNS[mark].fullmatch(text.strip().replace("\u2212", "-"))
+    parts = _PATTERNS[mark].fullmatch(text.strip())
     if not parts:
         return None
     sign, whole, fraction, exponent = parts.groups("")
     digits = whole if whole.isdecimal() else re.sub(r"\D", "", whole)
-    return Decimal(f"{sign}{digits or 0}.{fraction}{exponent}")
+    return Decimal(f"{sign}{digits or 0}.{fraction}{exponent}".replace("\u2212", "-"))
 
 
-def likely_marks(cells: Sequence[str], usual: str) -> str:
+def _likely_marks(cells: Collection[str], usual: str) -> str:
     """The decimal mark that reads most of a column. In a tie it is `usual`, unless in doubt."""
-    marked = [cell for cell in cells if "." in cell or "," in cell]
-    point, comma = (sum(number(cell, mark) is not None for cell in marked) for mark in ".,")
+    marked = {cell.strip() for cell in cells if "." in cell or "," in cell}
+    point, comma = (sum(map(bool, map(_PATTERNS[mark].fullmatch, marked))) for mark in ".,")
     if point != comma:
         return "." if point > comma else ","
     return ".," if any("," in cell for cell in marked) else usual
 
 
+def _likely_formats(cells: Collection[str]) -> tuple[str, ...]:
+    """The date formats that read most of a column. One 31/01/2030 settles 01/02/2030."""
+    others = {cell for cell in set(cells) if not _date(cell, None)}
+    read = {form: sum(bool(_date(cell, form)) for cell in others) for form in _DATE_FORMATS}
+    return tuple(form for form, count in read.items() if 0 < count == max(read.values()))
+
+
 def read_scalar(text: str, kind: Any, spelling: Spelling) -> Any:
-    """The value, or None if `kind` is not one of the types here. Bad text is a ValueError."""
+    """Text as one of the `SCALARS`, or a ValueError."""
     if kind in NUMBERS:
         return _read_number(text, kind, spelling.marks)
-    if kind is bool:
-        if (truth := _TRUTHS.get(text.strip().lower())) is None:
-            raise ValueError(f"{text!r:.80} is neither true nor false.")
-        return truth
-    if kind in (date, datetime):
-        return _read_date(text.strip(), kind, spelling.date_format)
-    return text.encode() if kind is bytes else None
+    if kind in DATES:
+        return _read_date(text, kind, spelling)
+    if kind is bytes:
+        return text.encode(errors="surrogateescape")
+    if (truth := _TRUTHS.get(text.strip().lower())) is None:
+        raise ValueError(f"{text!r:.80} is neither true nor false.")
+    return truth
 
 
 def _read_number(text: str, kind: Any, marks: str) -> Any:
-    readings = {found for mark in marks if (found := number(text, mark)) is not None}
+    digits = text.replace(".", "", 1) if marks == "." and kind is not int else text
+    if digits.isdecimal() and len(digits) < 100:
+        return kind(text)
+    readings = {found for mark in marks if (found := _number(text, mark)) is not None}
     if len(readings) > 1:
         options = " or ".join(str(each) for each in sorted(readings))
         raise ValueError(f"{text!r:.80} could be {options}. Give --decimal point or comma.")
@@ -80,12 +112,28 @@ def _read_number(text: str, kind: Any, marks: str) -> Any:
     return kind(value)
 
 
-def _read_date(text: str, kind: Any, form: str | None) -> date:
+def _date(text: str, form: str | None) -> datetime | None:
+    text = text.strip()
     try:
-        found = datetime.strptime(text, form) if form else datetime.fromisoformat(text.upper())
+        return datetime.strptime(text, form) if form else datetime.fromisoformat(text.upper())
     except (ValueError, re.error):
-        wanted = form or "2030-01-31. For a file, --date-format names another form"
-        raise ValueError(f"{text!r:.80} is not a date like {wanted}.") from None
+        return None
+
+
+def _read_date(text: str, kind: Any, spelling: Spelling) -> date:
+    if not (spelling.iso and (found := _date(text, None))):
+        readings = {day: form for form in spelling.date_formats if (day := _date(text, form))}
+        if len(readings) > 1:
+            days = " or ".join(str(day.date()) for day in readings)
+            remedy = " or ".join(readings.values())
+            raise ValueError(
+                f"{text!r:.80} could be {days}. Write it so, or give a file --date-format {remedy}."
+            )
+        if not readings:
+            usual = "2030-01-31, or like those around it. A file can have a --date-format"
+            wanted = usual if spelling.iso else spelling.date_formats[0]
+            raise ValueError(f"{text!r:.80} is not a date like {wanted}.")
+        (found,) = readings
     if kind is datetime:
         return found
     if found.time() != datetime.min.time():

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from statistics import median
 
 import click
 from msgspec import Struct
@@ -78,7 +77,7 @@ def summary(runtime: Runtime) -> dict[str, object]:
         **{str(state): count for state, count in stats.states.items()},
         "succeeded_in_24_hours": sum(each.succeeded for each in day),
         "failed_in_24_hours": sum(each.failed for each in day),
-        "typical_wait_in_seconds": round(median(waits), 3) if waits else None,
+        "typical_wait_in_seconds": round(sorted(waits)[len(waits) // 2], 3) if waits else None,
     }
 
 

@@ -131,7 +131,9 @@ class Jobs:
         }
         if len(found) > 1:
             examples = ", ".join(sorted(found)[:3])
-            raise InvalidOption(f"Several jobs start with {prefix!r}, such as {examples}.")
+            raise InvalidOption(
+                f"Several jobs start with {prefix!r}, such as {examples}. Give more of the id."
+            )
         return found.pop() if found else prefix
 
     def _is_engine_id(self, id: str) -> bool:
@@ -278,4 +280,4 @@ def _id(job: object) -> str:
 
 def _require_choice(verb: str, jobs: Collection[object], filters: Mapping[str, Any]) -> None:
     if not jobs and all(value is None for name, value in filters.items() if name != "backend"):
-        raise InvalidOption(f"Say which jobs to {verb}: give ids, or a filter such as state=.")
+        raise InvalidOption(f"Say which jobs to {verb}: give ids, or a filter such as the state.")

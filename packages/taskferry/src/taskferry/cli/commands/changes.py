@@ -29,7 +29,7 @@ _choice: options.Decorator = stacked(
 @pass_runtime
 def cancel(runtime: Runtime, ids: Sequence[str], yes: bool, as_json: bool, **filters: Any) -> None:
     """Cancel jobs, by id or by filter. Running ones are stopped."""
-    ids = _chosen(runtime, ids, filters)
+    ids = _complete(runtime, ids)
     if not ids or any(value is not None for value in filters.values()):
         _, count = _confirmed("Cancel", runtime.jobs.cancel, ids, filters, yes)
         _report("cancelled", count, as_json)
@@ -38,7 +38,7 @@ def cancel(runtime: Runtime, ids: Sequence[str], yes: bool, as_json: bool, **fil
     handles = [runtime.get(id) for id in ids]
     for handle in handles:
         runtime.backends.locate(handle.id).require(Capability.CANCEL, "cancelling a job")
-    finished = [handle for handle in handles if handle.status().finished]
+    finished = {handle for handle in handles if handle.status().finished}
     count = 0
     for handle in handles:
         state = handle.cancel()
@@ -60,7 +60,7 @@ def requeue(runtime: Runtime, ids: Sequence[str], yes: bool, as_json: bool, **fi
 
     They get a fresh set of attempts. A filter without --state means failed jobs.
     """
-    ids = _chosen(runtime, ids, filters)
+    ids = _complete(runtime, ids)
     _, count = _confirmed("Requeue", runtime.jobs.requeue, ids, filters, yes or bool(ids))
     if count < len(ids):
         note(f"Left {counted(len(ids) - count)}: only failed, cancelled and expired ones qualify.")
@@ -82,12 +82,6 @@ def clear(runtime: Runtime, ids: Sequence[str], yes: bool, as_json: bool, **filt
 
 def _complete(runtime: Runtime, ids: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(map(runtime.jobs.complete, ids)))
-
-
-def _chosen(runtime: Runtime, ids: Sequence[str], filters: dict[str, Any]) -> list[str]:
-    if not ids and all(value is None for name, value in filters.items() if name != "backend"):
-        raise click.UsageError("Say which jobs: give ids, or a filter such as --state or --queue.")
-    return _complete(runtime, ids)
 
 
 def _confirmed(

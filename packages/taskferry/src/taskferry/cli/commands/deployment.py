@@ -11,7 +11,7 @@ from taskferry.cli.checks import Finding, Verdict
 from taskferry.cli.context import backend_option, current_runtime
 from taskferry.cli.exits import Exit
 from taskferry.cli.loading import missing_file
-from taskferry.cli.options import split
+from taskferry.cli.options import queues_option
 from taskferry.cli.output import json_option, say, say_json
 from taskferry.cli.plain import plain
 from taskferry.client.destination import Destination
@@ -52,9 +52,7 @@ def capabilities(backend: str | None, as_json: bool) -> None:
 
 
 @click.command()
-@click.option(
-    "--queue", "-q", "queues", multiple=True, metavar="NAME", help="It must have a worker."
-)
+@queues_option("A queue that must have a worker, even if it is empty.")
 @click.option("--local", is_flag=True, help="Ask only whether a worker on this host is alive.")
 @backend_option
 @json_option
@@ -64,7 +62,7 @@ def health(queues: Sequence[str], local: bool, backend: str | None, as_json: boo
     problems = [
         finding
         for where in runtime.backends.stores("a health check", backend)
-        for finding in checks.store_findings(runtime, where, split(queues), local=local)
+        for finding in checks.store_findings(runtime, where, queues, local=local)
         if finding.verdict is Verdict.PROBLEM
     ]
     if not problems and not as_json:
@@ -74,14 +72,7 @@ def health(queues: Sequence[str], local: bool, backend: str | None, as_json: boo
 
 @click.command()
 @click.option("--live", is_flag=True, help="Also send canary jobs through the real workers.")
-@click.option(
-    "--queue",
-    "-q",
-    "queues",
-    multiple=True,
-    metavar="NAME",
-    help="Where canaries go. Default: the queues of the app's tasks.",
-)
+@queues_option("Where canaries go. Default: the queues of the app's tasks.")
 @click.option("--timeout", default="30s", metavar="TIME", help="For canaries. Default: 30s.")
 @backend_option
 @json_option
@@ -103,7 +94,7 @@ def doctor(
         from taskferry.cli.canaries import fly
 
         present = [each for each in backends if not missing_file(each)]
-        findings = chain(findings, fly(runtime, present, split(queues), patience))
+        findings = chain(findings, fly(runtime, present, queues, patience))
     _report(findings, as_json)
 
 

@@ -2,7 +2,9 @@
 
 import sys
 import traceback
+from contextlib import ExitStack, redirect_stdout
 from types import CoroutineType
+from typing import Any
 
 import click
 
@@ -11,7 +13,8 @@ from taskferry.cli.exits import Exit
 from taskferry.cli.output import json_option, note, say_value
 from taskferry.client.runtime import Runtime
 from taskferry.model.claim import Amendment
-from taskferry.run.context import Site
+from taskferry.run.context import RunningJob, Site
+from taskferry.run.runner import Runner
 from taskferry.store import diagnosis
 
 
@@ -25,20 +28,32 @@ def replay(runtime: Runtime, id: str, debug: bool, as_json: bool) -> None:
 
     Whatever the task itself does, such as sending mail, happens for real.
     """
-    id = runtime.get(runtime.jobs.complete(id)).id
+    id = runtime.jobs.complete(id)
     where = runtime.backends.store_of(id, "replaying a job")
     runner = where.setup.runner
     claim = where.store.read(diagnosis.rehearsal, runtime.get(id).info())
     site = Site(where.name, where.capabilities, lambda *_: None)
-    runner.start()
-    while isinstance(job := runner.open_claim(claim, site), Amendment):
-        claim.policy, claim.payload = job.policy, job.payload
+    with ExitStack() as stack:
+        if as_json:
+            # What the task prints would spoil the JSON.
+            stack.enter_context(redirect_stdout(sys.stderr))
+        runner.start()
+        stack.callback(runner.stop)
+        while isinstance(job := runner.open_claim(claim, site), Amendment):
+            claim.policy, claim.payload = job.policy, job.payload
+        value = _run(runner, job, debug)
+    say_value(value, as_json)
+
+
+def _run(runner: Runner, job: RunningJob, debug: bool) -> Any:
     try:
         value = runner.call(job)
         if type(value) is CoroutineType:
             import asyncio
 
             value = asyncio.run(value)
+        # A worker would fail the job if its result could not be stored.
+        runner.pack(job, value)
     except (Exception, SystemExit) as error:
         note("".join(traceback.format_exception(error)).rstrip())
         if debug:
@@ -46,6 +61,4 @@ def replay(runtime: Runtime, id: str, debug: bool, as_json: bool) -> None:
 
             pdb.post_mortem(error.__traceback__)
         sys.exit(Exit.FAILED)
-    # A worker would fail the job if its result could not be stored.
-    runner.pack(job, value)
-    say_value(value, as_json)
+    return value

@@ -1,7 +1,9 @@
 """`taskferry schedule`."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import click
 
@@ -66,7 +68,10 @@ def list_schedules(runtime: Runtime, as_json: bool) -> None:
     elif not found:
         note("No schedules.")
     else:
-        rows = [(s.name, s.task, s.description, s.next_run, s.runs, _remark(s)) for s in found]
+        rows = [
+            (s.name, s.task, s.description, _local(s.next_run, s), s.runs, _remark(s))
+            for s in found
+        ]
         click.echo(output.table(["name", "task", "rule", "next run", "runs", "note"], rows))
 
 
@@ -119,6 +124,14 @@ def run(runtime: Runtime, name: str, as_json: bool) -> None:
     output.say_id(runtime.schedules.run_now(name).id, as_json)
 
 
+def _local(moment: datetime | None, record: Schedule) -> str:
+    """In the schedule's own zone, where it can be held against the rule."""
+    # A schedule that a worker paused may have a zone that no longer exists.
+    if moment is None or record.timezone == "UTC" or record.paused_reason:
+        return output.cell(moment)
+    return moment.astimezone(ZoneInfo(record.timezone)).isoformat(" ", "seconds")
+
+
 def _remark(record: Schedule) -> str:
     if record.paused:
         return f"paused: {record.paused_reason}" if record.paused_reason else "paused"
@@ -141,6 +154,6 @@ def _show(runtime: Runtime, record: Schedule, as_json: bool) -> None:
         "Remaining": record.remaining,
         "Last job": record.last_job,
         "Note": _remark(record) or None,
-        "Next runs": ", ".join(map(output.cell, upcoming)) or None,
+        "Next runs": ", ".join(_local(each, record) for each in upcoming) or None,
     }
     click.echo(output.fields(details))

@@ -5,31 +5,18 @@ from typing import Any
 
 import click
 
-from taskferry.cli import reloading
 from taskferry.cli.context import backend_option, current_runtime
-from taskferry.cli.options import split
+from taskferry.cli.options import queues_option
 from taskferry.cli.serving import run_worker
 
 
 @click.command()
-@click.option(
-    "--queue",
-    "-q",
-    "queues",
-    multiple=True,
-    metavar="NAME",
-    help="Serve only this queue. Repeat it, or separate names with commas.",
-)
+@queues_option("Serve only this queue.")
 @click.option(
     "--processes", type=int, help="Child processes, or 0 for none. Default: one for each CPU."
 )
-@click.option(
-    "--threads",
-    "--concurrency",
-    "threads",
-    type=int,
-    help="Sync jobs at once in each process. Default: 1.",
-)
+@click.option("--threads", type=int, help="Sync jobs at once in each process. Default: 1.")
+@click.option("--concurrency", type=int, metavar="N", help="Short for --processes 1 --threads N.")
 @click.option("--coroutines", type=int, help="Async jobs at once in each process. Default: 1000.")
 @click.option("--burst", is_flag=True, help="Stop once nothing is running, due or to be retried.")
 @click.option("--grace", metavar="TIME", help="Time for jobs to finish at shutdown. Default: 25s.")
@@ -44,12 +31,18 @@ from taskferry.cli.serving import run_worker
     help="Applies unless the app configures logging itself. Default: info.",
 )
 @backend_option
-def worker(queues: tuple[str, ...], reload: bool, **options: Any) -> None:
+def worker(concurrency: int | None, reload: bool, **options: Any) -> None:
     """Run jobs until SIGTERM or Ctrl-C.
 
     On a backend with an engine, this starts the engine's own worker.
     """
-    if reload and not reloading.is_reloaded():
-        reloading.rerun_on_change()
-        return
-    sys.exit(run_worker(current_runtime(), queues=split(queues), **options))
+    if concurrency is not None:
+        if (options["processes"], options["threads"]) != (None, None):
+            raise click.UsageError("--concurrency sets --processes and --threads. Give only one.")
+        options |= {"processes": 1, "threads": concurrency}
+    if reload:
+        from taskferry.cli.reloading import serve_reloading
+
+        serve_reloading(click.get_current_context().find_root().params, options)
+    else:
+        sys.exit(run_worker(current_runtime(), **options))
