@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import count
 from typing import Any, Protocol
 
-from taskferry.store.dialect import Row, Session, Topic
+from taskferry.store.dialect import Row, Session, Topic, split_update
 
 from taskferry_postgres.arrays import SQL_TYPES, Array, kind_of
 
@@ -30,6 +30,11 @@ _DEFINITION_TOKENS = _TOKENS | {"text": 'text COLLATE "C"'}
 # The first half of every advisory lock's key, which keeps clear of the application's.
 _LOCK_SPACE = 0x7461736B
 
+# By default, vacuum waits until a fifth of the table is dead, and passes over the indexes if few
+# pages are. With a long history, each claim would then step over every job since the last time.
+_VACUUM = """autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_scale_factor = 0.001,
+    vacuum_index_cleanup = on"""
+
 # The most that one statement carries.
 _CHUNK_ROWS = 10_000
 _CHUNK_BYTES = 32 << 20
@@ -49,15 +54,11 @@ def notify(topics: Iterable[Topic]) -> str:
     return ", ".join(f"pg_notify('{CHANNEL}', '{topic}')" for topic in sorted(topics))
 
 
-def _number(sql: str, prefix: str) -> str:
-    numbers = count(1)
-    return re.sub(r"'[^']*'|\?", lambda m: f"{prefix}{next(numbers)}" if m[0] == "?" else m[0], sql)
-
-
 @lru_cache(maxsize=512)
 def _translate(sql: str) -> str:
     defines = sql.lstrip().startswith(("CREATE", "ALTER"))
-    return _number(sql.format_map(_DEFINITION_TOKENS if defines else _TOKENS), "$")
+    sql, numbers = sql.format_map(_DEFINITION_TOKENS if defines else _TOKENS), count(1)
+    return re.sub(r"'[^']*'|\?", lambda m: f"${next(numbers)}" if m[0] == "?" else m[0], sql)
 
 
 @lru_cache(maxsize=512)
@@ -72,15 +73,11 @@ def _insert_sql(table: str, names: tuple[str, ...], kinds: tuple[type, ...] = ()
 
 @lru_cache(maxsize=512)
 def _update_sql(sql: str, kinds: tuple[type, ...]) -> str:
-    columns = (f"unnest(${at}::{SQL_TYPES[kind]}) AS c{at}" for at, kind in enumerate(kinds, 1))
+    change, id, conditions = split_update(sql, len(kinds))
+    given = (f"unnest(?::{SQL_TYPES[kind]}) AS column{at}" for at, kind in enumerate(kinds, 1))
     # With "=", the planner could join by reading the whole table, if it believed that small.
-    joined, found = re.subn(
-        r"\bWHERE\s+id = (given\.c\d+)",
-        rf"FROM (SELECT {', '.join(columns)}) AS given WHERE id BETWEEN \1 AND \1",
-        _number(sql, "given.c"),
-    )
-    assert found == 1, sql
-    return joined
+    join = f"FROM (SELECT {', '.join(given)}) AS given WHERE id BETWEEN {id} AND {id}"
+    return _translate(change + join + conditions)
 
 
 class PostgresSession(Session):
@@ -122,9 +119,9 @@ class PostgresSession(Session):
         for arrays in self._arrays(list(kinds.values()), [columns[name] for name in kinds]):
             self._send(sql, [*shared.values(), *arrays])
 
-    def update(self, sql: str, types: Sequence[type], rows: Sequence[Row]) -> None:
+    def update(self, sql: str, types: Sequence[type], rows: Sequence[Row], *shared: object) -> None:
         for arrays in self._arrays(types, list(zip(*rows, strict=True))):
-            self._send(_update_sql(sql, tuple(types)), arrays)
+            self._send(_update_sql(sql, tuple(types)), [*arrays, *shared])
 
     def _arrays(
         self, kinds: Sequence[type], columns: Sequence[Sequence[Any]]
@@ -156,6 +153,9 @@ class PostgresSession(Session):
             key = zlib.crc32(name.encode()) >> 1
             self.run(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, ?)", key)
             self._locks.add(name)
+
+    def expect_churn(self, table: str) -> None:
+        self.run(f"ALTER TABLE {table} SET ({_VACUUM})")
 
     def wake(self, topic: Topic) -> None:
         self.topics.add(topic)

@@ -1,5 +1,6 @@
 """The seam between the store's transitions and one database's SQL and connections."""
 
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -52,8 +53,11 @@ class Session(ABC):
         """Insert one row per item of the `columns`, each also with the `shared` values."""
 
     @abstractmethod
-    def update(self, sql: str, types: Sequence[type], rows: Sequence[Row]) -> None:
-        """Apply `UPDATE table SET ... WHERE id = ? ...` for each row of parameters."""
+    def update(self, sql: str, types: Sequence[type], rows: Sequence[Row], *shared: object) -> None:
+        """Apply `UPDATE table SET ... WHERE id = ? ...` for each row of parameters.
+
+        The `shared` values fill the last marks. Of two rows that match one id, either may apply.
+        """
 
     @abstractmethod
     def ids(self, values: Iterable[int]) -> object:
@@ -71,10 +75,24 @@ class Session(ABC):
     def wake(self, topic: Topic) -> None:
         """Tell listeners, once the transaction commits."""
 
+    def expect_churn(self, table: str) -> None:  # noqa: B027
+        """Tune a new table whose newest rows change all the time, however many others it has."""
+
     def value(self, sql: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
+
+
+def split_update(sql: str, width: int) -> tuple[str, str, str]:
+    """Prepare `Session.update`'s statement for a join with `given(column1, column2, ...)`.
+
+    The parts are what comes before WHERE, the column that holds the id, and the other conditions.
+    """
+    for number in range(1, width + 1):
+        sql = sql.replace("?", f"given.column{number}", 1)
+    change, id, conditions = re.split(r"\bWHERE\s+id = (given\.\w+)", sql)
+    return change, id, conditions
 
 
 class Listener(ABC):
@@ -122,6 +140,10 @@ class Dialect(ABC):
 
     def may_create_schema(self, db: Session) -> bool:
         """Whether the database is Taskferry's own, so that nobody need be asked."""
+        return False
+
+    def is_test_database(self) -> bool:
+        """Whether a test runner provides this database, so the test kit need not replace it."""
         return False
 
     def sync_clock(self) -> None:  # noqa: B027

@@ -118,12 +118,12 @@ _INITIAL = (
         lease_until {real} NOT NULL
     ) {clustered}""",
     "CREATE TABLE taskferry_paused (queue {text} PRIMARY KEY) {clustered}",
-    # waiting: tickets sent and not yet redeemed. patience: how long to wait before doubting them.
+    # sent, seen: the numbers of the latest ticket sent to the engine, and the latest to arrive.
     """CREATE TABLE taskferry_tickets (
         queue {text} PRIMARY KEY,
-        waiting INTEGER NOT NULL,
-        moved_at {real} NOT NULL,
-        patience {real} NOT NULL
+        sent {bigint} NOT NULL,
+        seen {bigint} NOT NULL,
+        moved_at {real} NOT NULL
     ) {clustered}""",
 )
 
@@ -147,6 +147,7 @@ def migrate(db: Session) -> int:
         for statement in statements:
             db.run(statement)
     if not found:
+        db.expect_churn("taskferry_jobs")
         db.run("INSERT INTO taskferry_meta VALUES (?, ?)", VERSION, os.urandom(8).hex())
     elif found < VERSION:
         db.run("UPDATE taskferry_meta SET version = ?", VERSION)
