@@ -1,8 +1,9 @@
 import pytest
-from taskferry import BackendError
-from taskferry.testing.conformance.tasks import echo
+from taskferry import BackendError, Retry, UnsupportedCapability
+from taskferry.testing.conformance.tasks import echo, fail
 
 from tests.celery.conftest import CeleryConformance, project_on
+from tests.support.waiting import until
 
 
 class TestCeleryOnRabbitMQ(CeleryConformance):
@@ -40,3 +41,15 @@ def test_a_wrong_password_is_an_error(rabbit_server, tmp_path):
     ):
         project.submit(echo, "log")
     assert "hunter2" not in str(caught.value)
+
+
+def test_quorum_queues_work_but_refuse_a_delay_that_would_block_workers(
+    rabbit_server, tmp_path, log
+):
+    settings = {"task_queues": None, "task_default_queue_type": "quorum"}
+    with project_on(rabbit_server.url, tmp_path, queues=None, settings=settings) as project:
+        with pytest.raises(UnsupportedCapability, match="store"):
+            project.submit(echo, log.path, delay="1h")
+        project.submit(fail, log.path, 1, delay=0.1, retry=Retry(delay=0.1))
+        project.start_worker()
+        until(lambda: log.events(least=2), 60)

@@ -9,6 +9,7 @@ from taskferry.testing.conformance import tasks
 from tests.celery.conftest import project_on
 from tests.support import hazards
 from tests.support.projects import kill
+from tests.support.servers import RedisServer
 from tests.support.waiting import until
 
 
@@ -107,3 +108,31 @@ def test_taskferry_worker_starts_celerys(project, log):
     worker.terminate()
     assert worker.wait(60) == 0
     assert [event["queue"] for event in log.events()] == ["other"]
+
+
+def test_a_worker_rides_out_a_restart_and_keeps_the_retry_it_could_not_send(tmp_path, log):
+    with RedisServer() as server, project_on(server.url, tmp_path) as project:
+        project.submit(hazards.hold_then_fail_once, log.path, retry=Retry(delay=0))
+        project.start_worker()
+        until(log.events, 60)
+        server.stop()
+        log.release()
+        until(lambda: "cannot be sent again" in project.output())
+        server.start()
+        until(lambda: any(event["attempt"] == 2 for event in log.events("end")), 90)
+
+
+def test_with_a_store_a_wiped_broker_loses_no_job(tmp_path, log):
+    store = f"sqlite:///{tmp_path}/jobs.db"
+    with RedisServer() as server, project_on(server.url, tmp_path, store=store) as project:
+        group = project.runtime.tasks.map(tasks.hold, [log.path] * 20)
+        project.start_worker()
+        until(log.events, 60)
+        with project.app.connection_for_write() as connection:
+            connection.default_channel.client.flushall()
+        server.stop()
+        log.release()
+        late = project.submit(tasks.hold, log.path)
+        server.start()
+        assert [*group.results(90), late.result(90)] == ["released"] * 21
+        assert len(log.events()) == 21

@@ -57,12 +57,15 @@ def test_an_id_matches_only_its_own_job(project):
     handle = project.submit(echo, "log")
     number, key = handle.id.split("-")
     for id in (f"{number}-{'0' * 32}", f"{'9' * 30}-{key}", f"0{handle.id}", number):
-        pytest.raises(JobNotFound, project.runtime.get(id).status)
-        pytest.raises(JobNotFound, project.runtime.get(id).cancel)
+        with pytest.raises(JobNotFound):
+            project.runtime.get(id).status()
+        with pytest.raises(JobNotFound):
+            project.runtime.get(id).cancel()
     assert handle.status() is State.QUEUED
     with psycopg.connect(project.url) as connection:
         connection.execute("DELETE FROM procrastinate_jobs")
-    pytest.raises(JobNotFound, handle.status)
+    with pytest.raises(JobNotFound):
+        handle.status()
 
 
 def test_racing_twins_make_one_job(project):

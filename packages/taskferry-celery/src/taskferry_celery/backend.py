@@ -6,13 +6,16 @@ import time
 from functools import cached_property
 
 from celery import Celery
-from taskferry import Backend, ConfigError, InvalidOption, Parcel
+from taskferry import Backend, ConfigError, InvalidOption, Parcel, UnsupportedCapability
 from taskferry.backend import Launch
 from taskferry.model.errors import suggestion
 from taskferry.model.names import import_object
 
 from taskferry_celery.sender import TASK_NAME, Message
 from taskferry_celery.station import Station
+
+# With quorum queues, each delayed message takes up one of a worker's few prefetch slots.
+_LONGEST_QUORUM_DELAY = 60
 
 
 class CeleryBackend(Backend):
@@ -51,6 +54,11 @@ class CeleryBackend(Backend):
         self.check_queue(parcel.queue)
         station = self._station
         queue = parcel.queue if station.queues else station.carriers[0]
+        if parcel.delay > _LONGEST_QUORUM_DELAY and station.sender.uses_quorum(queue):
+            raise UnsupportedCapability(
+                f"With quorum queues, a delay above {_LONGEST_QUORUM_DELAY} s would block Celery's "
+                "workers. Give the backend a 'store' to hold the job."
+            )
         due = time.time() + parcel.delay if parcel.delay else 0.0
         pairs = zip(parcel.ids, parcel.bodies, strict=True)
         station.sender.send([Message(id, parcel.task, queue, body, due) for id, body in pairs])

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, Final
 
 from celery import Celery
+from celery.utils.quorum_queues import detect_quorum_queues
 from msgspec import Struct
 from msgspec.structs import astuple
 from taskferry import BackendError
@@ -66,6 +67,12 @@ class Sender:
             return known[name]
         except KeyError:
             return known.add(known.new_missing(name))
+
+    def uses_quorum(self, name: str) -> bool:
+        """Whether a worker of this queue would find any quorum queue among the app's."""
+        self.queue(name)
+        driver = self._app.connection_for_write().get_transport_cls().driver_type
+        return bool(detect_quorum_queues(self._app, driver)[0])
 
     def send(self, messages: Sequence[Message]) -> None:
         """Return once the broker has them all. They are for one queue."""

@@ -46,6 +46,12 @@ class Station:
             # A return is counted before the job runs, in case the job is what ends its workers.
             self._replace(replace(message, redeliveries=message.redeliveries + (not hop)))
             raise Ignore
+        if last_start and message.redeliveries:
+            log.warning(
+                "Job %s (%s) keeps coming back from workers, and is dropped if this one dies.",
+                message.id,
+                message.task,
+            )
         verdict = self.dispatcher.dispatch(message.body, message.attempt, losses=message.losses)
         if (failure := verdict.failure) is None:
             return
@@ -54,7 +60,9 @@ class Station:
             raise SystemExit(1)
         if verdict.state is State.SCHEDULED:
             due = time.time() + verdict.retry_in if verdict.retry_in else 0.0
-            self._replace(replace(message, attempt=message.attempt + 1, due=due))
+            # It reached a verdict, so it was not the cause of its returns.
+            again = replace(message, attempt=message.attempt + 1, due=due, redeliveries=0)
+            self._replace(again, acknowledged=last_start)
             raise Retry(when=verdict.retry_in)
         raise JobFailed(message.id, failure.type, failure.message)
 
@@ -66,8 +74,10 @@ class Station:
             return False
         return True
 
-    def _replace(self, message: Message) -> None:
-        if not self.resend(message):
-            # The original goes back, though not so fast that a lasting fault spins the worker.
+    def _replace(self, message: Message, *, acknowledged: bool = False) -> None:
+        """Send the successor of the message in hand, or else give that one back if it can be."""
+        while not self.resend(message):
+            # A lasting fault must not spin the worker.
             time.sleep(1)
-            raise Reject(requeue=True)
+            if not acknowledged:
+                raise Reject(requeue=True)

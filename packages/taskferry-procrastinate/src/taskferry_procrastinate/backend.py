@@ -114,7 +114,7 @@ class ProcrastinateBackend(Backend):
                 "A Procrastinate worker is one process. Start several, or use --threads."
             )
         options = {
-            "queues": request.queues,
+            "queues": request.queues and list(request.queues),
             "concurrency": request.threads,
             "shutdown_graceful_timeout": request.grace,
         }

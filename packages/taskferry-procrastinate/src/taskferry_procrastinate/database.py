@@ -130,6 +130,8 @@ def _connect(connector: Any) -> Connection:
     if configure := settings.get("configure"):
         is_async = inspect.iscoroutinefunction(configure)
         _call(configure, psycopg.AsyncConnection(connection.pgconn) if is_async else connection)
+        # An open transaction would swallow the jobs sent next.
+        connection.commit()
     return connection
 
 

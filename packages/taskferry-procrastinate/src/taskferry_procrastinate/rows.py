@@ -83,13 +83,18 @@ AMEND = """
 UPDATE procrastinate_jobs SET queueing_lock = NULL, args = args || %(changes)s
 WHERE id = %(id)s AND status = 'doing' AND worker_id = %(worker)s RETURNING id"""
 
+_REQUEUE = """
+UPDATE procrastinate_jobs SET
+    status = CASE WHEN abort_requested THEN 'aborted' ELSE 'todo' END::procrastinate_job_status,
+    abort_requested = false, queueing_lock = NULL, worker_id = NULL"""
+
+RELEASE = f"""{_REQUEUE}
+WHERE status = 'doing' AND worker_id = %(worker)s AND id <> ALL(%(running)s::bigint[])"""
+
 HEARTBEAT = "SELECT procrastinate_update_heartbeat_v1(%(worker)s)"
 
 # A job on its last chance counts that loss itself, once it has really started.
-RECOVER = f"""
-UPDATE procrastinate_jobs SET
-    status = CASE WHEN abort_requested THEN 'aborted' ELSE 'todo' END::procrastinate_job_status,
-    abort_requested = false, queueing_lock = NULL, worker_id = NULL, attempts = attempts + 1,
+RECOVER = f"""{_REQUEUE}, attempts = attempts + 1,
     args = CASE WHEN args->'losses' >= to_jsonb(%(last_chance)s::int) THEN args ELSE
         args || jsonb_build_object('losses', coalesce((args->>'losses')::int, 0) + 1) END
 WHERE id IN (

@@ -30,7 +30,7 @@ from taskferry.model.options import queue_name
 from taskferry.model.policy import DEFAULT_ATTEMPTS
 
 from taskferry_procrastinate import rows
-from taskferry_procrastinate.worker import LAST_CHANCE, Visit, Worker, visit_of
+from taskferry_procrastinate.worker import LAST_CHANCE, JobThreads, Visit, Worker, visit_of
 
 # PostgreSQL's 63 bytes for a notification channel, less Procrastinate's prefix.
 _LONGEST_QUEUE = 40
@@ -150,7 +150,7 @@ class Station:
             id=id,
             losses=args.losses,
             cancelled=lambda: context.abort_reason() is AbortReason.USER_REQUEST,
-            executor=visit.worker.threads,
+            executor=JobThreads(visit.worker, context),
         )
         if args.losses != LAST_CHANCE:
             return await run()

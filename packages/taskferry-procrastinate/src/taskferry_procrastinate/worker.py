@@ -5,9 +5,10 @@ import logging
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,6 +17,8 @@ import psycopg
 from procrastinate import App, JobContext
 from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Status
+from procrastinate.middleware import compose, is_async_middleware
+from procrastinate.utils import cancel_and_capture_errors
 from taskferry import Dispatcher, TaskferryError
 from taskferry.model.policy import MAX_LOSSES
 
@@ -30,6 +33,7 @@ LAST_CHANCE = MAX_LOSSES - 1
 
 _VISIT = "taskferry"
 _BEATS_PER_LEASE = 5
+_RECONNECT_PAUSE = 1.0
 
 
 @dataclass
@@ -58,8 +62,34 @@ class Visit:
         return bool(await self.worker.persevere(update))
 
 
+class JobThreads(Executor):
+    """The worker's threads, inside its sync middleware, such as Django's connection cleanup.
+
+    Procrastinate would skip that middleware, because the dispatch task is async.
+    """
+
+    def __init__(self, worker: "Worker", context: JobContext) -> None:
+        self._worker = worker
+        self._context = context
+
+    def submit(self, call: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return self._worker.threads.submit(self._run, partial(call, *args, **kwargs))
+
+    def _run(self, call: Callable[[], T]) -> T:
+        # The outcome goes around the middleware, which might not pass it on.
+        outcome: list[T] = []
+        worker = self._worker
+        compose(worker.sync_middleware, lambda: outcome.append(call()), self._context, worker)()
+        return outcome.pop()
+
+
 def visit_of(context: JobContext) -> Visit | None:
     return context.additional_context.get(_VISIT)
+
+
+def _is_fault(error: BaseException | None) -> bool:
+    """Whether it is an error that waiting for the database would not mend."""
+    return error is not None and not isinstance(error.__cause__, psycopg.OperationalError)
 
 
 class Worker(procrastinate.worker.Worker):
@@ -71,6 +101,7 @@ class Worker(procrastinate.worker.Worker):
         self._ended = threading.Event()
         # The loop's own pool has fewer threads than most values of --concurrency.
         self.threads = ThreadPoolExecutor(self.concurrency, "taskferry-job")
+        self.sync_middleware = [*filterfalse(is_async_middleware, self.task_middleware)]
         self.quarantine = asyncio.Lock()
 
     async def run(self) -> None:
@@ -106,7 +137,7 @@ class Worker(procrastinate.worker.Worker):
         visit = visit_of(outcome["context"])
         persist = partial(super()._persist_job_status, **outcome)
         if visit is None:
-            await persist()
+            await self.persevere(persist)
             return
         plain_success = outcome["status"] is Status.SUCCEEDED and not visit.changes
         if plain_success or await visit.amend(visit.changes):
@@ -121,10 +152,41 @@ class Worker(procrastinate.worker.Worker):
             try:
                 return await write()
             except ConnectorException as error:
-                outage = isinstance(error.__cause__, psycopg.OperationalError)
-                if not outage or self._stop_event.is_set():
+                if _is_fault(error) or self._stop_event.is_set():
                     raise
-            await asyncio.sleep(1)
+            await asyncio.sleep(_RECONNECT_PAUSE)
+
+    async def _fetch_and_process_jobs(self) -> None:
+        while True:
+            try:
+                await super()._fetch_and_process_jobs()  # type: ignore[no-untyped-call]
+                return
+            except ConnectorException as error:
+                if _is_fault(error):
+                    raise
+            await asyncio.sleep(_RECONNECT_PAUSE)
+            await self.persevere(self._release_unseen)
+
+    async def _release_unseen(self) -> None:
+        """A fetch may have claimed a job, and only its answer been lost."""
+        running = [context.job.id for context in self._running_jobs.values()]
+        await self.app.connector.execute_query_async(
+            rows.RELEASE, worker=self.worker_id, running=running
+        )
+
+    async def _monitor_side_tasks(self, side_tasks: list[asyncio.Task[Any]]) -> None:
+        """Restart the listener and the rest after an outage. Procrastinate would stop instead."""
+        while True:
+            done, _ = await asyncio.wait(side_tasks, return_when=asyncio.FIRST_EXCEPTION)
+            if faulty := [task for task in done if _is_fault(task.exception())]:
+                await super()._monitor_side_tasks(faulty)
+                return
+            # The watch reports the outage, once.
+            await cancel_and_capture_errors([task for task in side_tasks if not task.done()])
+            side_tasks.clear()
+            await asyncio.sleep(_RECONNECT_PAUSE)
+            side_tasks += self._start_side_tasks()
+            self._new_job_event.set()
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         """Show that this worker lives, and requeue the jobs of those that do not.
@@ -139,7 +201,7 @@ class Worker(procrastinate.worker.Worker):
                     loop.call_soon_threadsafe(self._new_job_event.set)
             except TaskferryError as error:
                 if time.monotonic() >= wary_until:
-                    log.error("Cannot look for stalled jobs, and will keep trying. %s", error)
+                    log.error("This worker has lost its database, and will keep trying. %s", error)
                 # The outage has silenced every worker, so let the others speak up first.
                 wary_until = time.monotonic() + self._lease
 
