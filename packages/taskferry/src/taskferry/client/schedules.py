@@ -74,6 +74,7 @@ class Schedules:
         the previous job is unfinished. Middleware sees `headers` on each job.
         """
         name = _name(name)
+        order = self._order(task, len(args), kwargs, options)
         calendar = Calendar(cron=cron, every=every, at=at, timezone=timezone, start=start)
         catch_up = str(catch_up).strip().lower()
         if catch_up not in CATCH_UP:
@@ -84,7 +85,6 @@ class Schedules:
             raise InvalidOption(f"overlap={overlap!r} must be True or False.")
         if repeats is not None:
             _check_count(repeats, "repeats", 1, _MOST)
-        order = self._order(task, len(args), kwargs, options)
         if catch_up == "all" and not overlap:
             order = self._order(task, len(args), kwargs, {**options, "limit": _turns(name, order)})
         where = order.destination

@@ -8,7 +8,7 @@ from msgspec import Struct
 from taskferry.model.state import State
 from taskferry.store import changes, graph, limits, queues, schedule_firing
 from taskferry.store.dialect import Session, Topic
-from taskferry.store.schema import EXPIRABLE
+from taskferry.store.schema import DUE, EXPIRABLE, earliest
 from taskferry.store.store import Store
 from taskferry.wire.sealer import Sealer
 
@@ -26,8 +26,8 @@ class Chore(Struct, frozen=True):
 def timed_chores(sealer: Sealer) -> tuple[Chore, ...]:
     return (
         Chore(schedule_firing.NEXT_DUE, partial(schedule_firing.fire_due, sealer=sealer)),
-        Chore(f"SELECT min(expires_at) FROM taskferry_jobs WHERE {EXPIRABLE}", _expire),
-        Chore("SELECT min(run_at) FROM taskferry_jobs WHERE state = 'scheduled'", _release),
+        Chore(earliest("expires_at", "taskferry_jobs", EXPIRABLE), _expire),
+        Chore(earliest("run_at", "taskferry_jobs", DUE), _release),
         Chore(limits.NEXT_WAKE, limits.wake_due),
     )
 

@@ -28,6 +28,8 @@ _MISSED_AFTER = 60.0
 _SCHEDULES_PER_STEP = 200
 _TICKS_PER_STEP = 25
 
+_BUSY = f"""SELECT id FROM taskferry_schedules WHERE id {{ids}} AND (SELECT 1 FROM taskferry_jobs
+    WHERE schedule = taskferry_schedules.name AND {OUTSTANDING} LIMIT 1) = 1"""
 _RECORD = """UPDATE taskferry_schedules SET next_run_at = ?, remaining = ?, runs = ?,
     last_run_at = ?, last_job = ?, skipped = ?, last_skipped_at = ?, skip_reason = ? WHERE id = ?"""
 _RECORD_TYPES = (float, int, int, float, int, int, float, str, int)
@@ -45,22 +47,22 @@ def fire_due(db: Session, sealer: Sealer) -> None:
     """Deal with some of the schedules that are due."""
     now = db.now()
     rows = db.rows(
-        f"""SELECT {COLUMNS}, EXISTS (SELECT 1 FROM taskferry_jobs
-            WHERE schedule = taskferry_schedules.name AND {OUTSTANDING})
-        FROM taskferry_schedules WHERE {ACTIVE} AND next_run_at <= ?
+        f"""SELECT {COLUMNS} FROM taskferry_schedules WHERE {ACTIVE} AND next_run_at <= ?
         ORDER BY next_run_at LIMIT {_SCHEDULES_PER_STEP} {{skip_locked}}""",
         now,
     )
+    entries = [Entry(*row) for row in rows]
+    # Only a statement that begins after the locks are held sees the jobs of their last holder.
+    busy = {id for (id,) in db.rows(_BUSY, db.ids(entry.id for entry in entries))}
     changes = []
-    for *columns, busy in rows:
-        entry = Entry(*columns)
+    for entry in entries:
         try:
             template = Template(entry, sealer)
             due = _due(template.calendar, entry.catch_up, entry.next_run_at, now)
         except Exception as error:
             _pause(db, entry, error)
         else:
-            changes.append(_fire(db, sealer, entry, template, due, busy))
+            changes.append(_fire(db, sealer, entry, template, due, entry.id in busy))
     if changes:
         db.update(_RECORD, _RECORD_TYPES, changes)
 

@@ -95,8 +95,10 @@ class Entry(Definition, frozen=True):
     created_at: float
 
 
-COLUMNS = ", ".join(Entry.__struct_fields__)
-WITHOUT_PAYLOAD = COLUMNS.replace("payload", "NULL")
+_FIELDS = ", ".join(Entry.__struct_fields__)
+# An edit by hand can leave SQLite holding text that is not UTF-8, which would fail the whole query.
+COLUMNS = _FIELDS.replace("payload", "CAST(payload AS {blob})")
+WITHOUT_PAYLOAD = _FIELDS.replace("payload", "NULL")
 
 
 def with_blank_tick(headers: Mapping[str, str]) -> dict[str, str]:
