@@ -65,7 +65,7 @@ class Server:
         self.port = free_port()
         self.directory = None
         self._processes = []
-        self._account = {}
+        self.account = {}
 
     def __enter__(self):
         try:
@@ -110,6 +110,11 @@ class Server:
                 until(lambda children=children: not any(map(_running, children)))
             self._tell_watchdog()
 
+    def pids(self):
+        """The server's main process, and then those that it started."""
+        main = psutil.Process(self._processes[-1].pid)
+        return [process.pid for process in (main, *main.children(recursive=True))]
+
     def close(self):
         """End the server and delete its data."""
         self.kill()
@@ -130,7 +135,7 @@ class Server:
         if self.refuses_root and os.geteuid() == 0:
             user = pwd.getpwnam("nobody")
             os.chown(self.directory, user.pw_uid, user.pw_gid)
-            self._account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+            self.account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
         self._watchdog = subprocess.Popen(
             ["sh", "-c", _WATCHDOG, "watchdog", self.orphan_signal, self.directory],
             stdin=subprocess.PIPE,
@@ -156,7 +161,7 @@ class Server:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                **self._account,
+                **self.account,
             )
         self._processes.append(process)
         self._tell_watchdog()

@@ -58,7 +58,7 @@ class PostgresServer(Server):
             cwd=self.directory,
             stdout=subprocess.DEVNULL,
             check=True,
-            **self._account,
+            **self.account,
         )
 
     def _launch(self):
