@@ -10,7 +10,7 @@ from django.db.backends.base.base import NO_DB_ALIAS
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
-from taskferry_django import conf, references
+from taskferry_django import conf, hygiene, references
 from taskferry_django.checks import check_setting
 from taskferry_django.database import dialect, sqlite, tables
 
@@ -31,6 +31,7 @@ class TaskferryConfig(AppConfig):
 
 
 def _prepare(connection: Any, **_: Any) -> None:
+    hygiene.note_connection()
     if connection.alias == NO_DB_ALIAS:
         # Django is about to copy or drop a test database, which an open session would prevent.
         for each in list(dialect.instances):

@@ -1,10 +1,11 @@
 """A finished job, with the attributes that django-q2's `Task` has."""
 
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from django.conf import settings
 from django.utils import timezone
+from msgspec.structs import asdict
 from taskferry import Job, State
 
 Moment = TypeVar("Moment", datetime, datetime | None)
@@ -58,6 +59,10 @@ class TaskMethods:
 
 class FinishedJob(Job, TaskMethods, frozen=True):
     """What a hook receives: a `Job` that also reads like django-q2's `Task`."""
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        return cls(**asdict(job) | {"hook": job.hook and dotted(job.hook)})
 
     @property
     def name(self) -> str:

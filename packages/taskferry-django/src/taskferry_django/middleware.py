@@ -27,9 +27,13 @@ class Django(Middleware):
 
     def __init__(self) -> None:
         self._async_jobs = hygiene.AsyncJobs()
+        self._sync_jobs = hygiene.SyncJobs()
 
     def on_start(self) -> None:
-        signals.post_spawn.send(signals.SENDER, proc_name=multiprocessing.current_process().name)
+        if not hygiene.inline.get():
+            hygiene.check_pools()
+            name = multiprocessing.current_process().name
+            signals.post_spawn.send(signals.SENDER, proc_name=name)
 
     def around_submit(self, submission: Submission) -> AbstractContextManager[object]:
         if text := notes.get():
@@ -39,30 +43,36 @@ class Django(Middleware):
     def before_decode(self) -> None:
         hygiene.check_connections()
 
-    @contextmanager
-    def around_run(self, job: RunningJob) -> Iterator[None]:
-        noted = msgspec.json.decode(job.headers[_HEADER]) if _HEADER in job.headers else {}
-        is_hook = bool(job.args) and type(job.args[0]) is Job
-        if is_hook:
-            job.args[0] = FinishedJob(**msgspec.structs.asdict(job.args[0]))
-        for name, value in job.kwargs.items():
-            if type(value) is IntendedDate:
-                due = timezone.localtime(job.scheduled_for, timezone.get_default_timezone())
-                job.kwargs[name] = project_time(due).isoformat()
-        heard = not is_hook and (signals.pre_execute.receivers or signals.post_execute.receivers)
-        if job.target.is_async:
-            self._async_jobs.enter()
-        try:
-            with _signalling(job, noted) if heard else _NOTHING:
-                yield
-            # Nobody reads what a hook returns, so it need not be storable.
-            if is_hook or noted.get("save") is False:
-                job.result = None
-        finally:
-            if job.target.is_async:
-                self._async_jobs.leave()
-            else:
-                hygiene.release_connections()
+    def around_run(self, job: RunningJob) -> AbstractContextManager[object]:
+        cleaning = self._async_jobs if job.target.is_async else self._sync_jobs
+        # Most jobs need nothing more, and are spared the cost of a generator.
+        if job.headers or _is_hook(job) or _has_receivers():
+            return _as_django_q2(job, cleaning)
+        return cleaning
+
+
+def _is_hook(job: RunningJob) -> bool:
+    return bool(job.args) and type(job.args[0]) is Job
+
+
+def _has_receivers() -> bool:
+    return bool(signals.pre_execute.receivers or signals.post_execute.receivers)
+
+
+@contextmanager
+def _as_django_q2(job: RunningJob, cleaning: AbstractContextManager[None]) -> Iterator[None]:
+    noted = msgspec.json.decode(job.headers[_HEADER]) if _HEADER in job.headers else {}
+    if is_hook := _is_hook(job):
+        job.args[0] = FinishedJob.of(job.args[0])
+    for name, value in job.kwargs.items():
+        if type(value) is IntendedDate:
+            due = timezone.localtime(job.scheduled_for, timezone.get_default_timezone())
+            job.kwargs[name] = project_time(due).isoformat()
+    with cleaning, _signalling(job, noted) if _has_receivers() and not is_hook else _NOTHING:
+        yield
+    # Nobody reads what a hook returns, so it need not be storable.
+    if is_hook or noted.get("save") is False:
+        job.result = None
 
 
 @contextmanager

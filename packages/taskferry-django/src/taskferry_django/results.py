@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from taskferry import State
-from taskferry.model import ids
 
 from taskferry_django.conf import current
 
@@ -22,10 +21,10 @@ T = TypeVar("T")
 
 def fetch(task_id: str, wait: float = 0, cached: bool = False) -> "Task | None":
     """The finished task with this id, or else the newest with this name."""
-    from taskferry_django.models import Task
+    from taskferry_django.models.jobs import Task, state_of
 
     key = str(task_id).strip()
-    tasks = Task.objects.filter(name=key) if ids.parse(key) is None else Task.objects.filter(id=key)
+    tasks = Task.objects.filter(id=key) if state_of(key) else Task.objects.filter(name=key)
     return _poll(tasks.first, wait)
 
 

@@ -16,7 +16,7 @@ from taskferry.model import ids
 from taskferry_django.admin.base import StoreAdmin, preformatted, time_column, to_the_second
 from taskferry_django.conf import current
 from taskferry_django.models import Failure, Queued, Running, Success
-from taskferry_django.models.jobs import StoredJob
+from taskferry_django.models.jobs import StoredJob, state_of
 
 # Up to this many jobs are best sorted from their state's index. More are soon met in id order.
 _FEW = 20_000
@@ -107,8 +107,7 @@ class JobAdmin(StoreAdmin):
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
         # The job may have moved on since the list was drawn.
-        jobs = StoredJob._base_manager.using(self.model.objects.all().db)
-        state = jobs.filter(id=object_id).values_list("state", flat=True).first()
+        state = state_of(object_id)
         if state and state not in self.model.states and self.has_view_permission(request):
             return redirect(job_url(object_id, state))
         return super().change_view(request, object_id, *args, **kwargs)

@@ -87,6 +87,9 @@ class DjangoDialect(Dialect):
             connections[self.alias].cursor().close()
         return connection
 
+    def is_test_database(self) -> bool:
+        return under_test()
+
     def listen(self, topic: Topic, callback: Callable[[], None]) -> Listener:
         return self.vendor.listen(topic, callback)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 from taskferry import ConfigError
@@ -13,7 +14,9 @@ from taskferry_django.database.sqlite import InMemory, ProjectFile
 def _sqlite(wrapper: Any) -> Dialect:
     if wrapper.is_in_memory_db():
         return InMemory(wrapper.alias)
-    return ProjectFile(wrapper.settings_dict["NAME"])
+    name = str(wrapper.settings_dict["NAME"])
+    # Django has SQLite read such a name as a URI.
+    return ProjectFile(unquote(urlsplit(name).path) if name.startswith("file:") else name)
 
 
 def _postgresql(wrapper: Any) -> Dialect:
@@ -24,7 +27,7 @@ def _postgresql(wrapper: Any) -> Dialect:
     except ImportError as error:
         raise ConfigError(
             f"Jobs in PostgreSQL need taskferry-postgres and psycopg 3: {error}. "
-            "From a Taskferry checkout: pip install packages/taskferry-postgres 'psycopg[binary]'"
+            "From a Taskferry checkout: pip install . packages/taskferry-postgres 'psycopg[binary]'"
         ) from None
     known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
     parts = {key: value for key, value in wrapper.get_connection_params().items() if key in known}

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
@@ -12,9 +12,6 @@ from taskferry_django.conf import current
 
 
 class TaskferryCommand(BaseCommand):
-    def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--backend", help="One of TASKFERRY's backends.")
-
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
             # The core's reports print to standard output.
@@ -28,15 +25,8 @@ class LiveCommand(TaskferryCommand):
     """A view that redraws itself until Ctrl-C."""
 
     def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
         parser.add_argument("--run-once", action="store_true", help="Draw once and exit.")
         parser.add_argument("--interval", type=float, default=1.0, help="Seconds between draws.")
 
     def show(self, view: Callable[..., object], options: dict[str, Any]) -> None:
-        with suppress(KeyboardInterrupt):
-            view(
-                current(),
-                once=options["run_once"],
-                interval=options["interval"],
-                backend=options["backend"],
-            )
+        view(current(), once=options["run_once"], interval=options["interval"])

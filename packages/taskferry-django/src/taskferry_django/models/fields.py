@@ -21,8 +21,9 @@ def hex_id(column: str) -> dict[str, str]:
 
 def policy_value(key: str) -> dict[str, str]:
     # One damaged row must not spoil a whole list.
+    value = f"json_extract({{t}}.policy, '$.{key}')"
     return {
-        "sqlite": f"CASE WHEN json_valid({{t}}.policy) THEN json_extract({{t}}.policy, '$.{key}') END",
+        "sqlite": f"CASE WHEN json_valid({{t}}.policy) THEN {value} END",
         "postgresql": f"""substring({{t}}.policy from '"{key}":"([^"]*)"')""",
     }
 

@@ -9,7 +9,8 @@ from taskferry import Job, State, TaskferryError
 from taskferry.model.state import FINISHED, UNFINISHED
 from taskferry.store.schema import AT_REST
 
-from taskferry_django.conf import current
+from taskferry_django import results
+from taskferry_django.conf import current, setting
 from taskferry_django.finished import TaskMethods, outcome
 from taskferry_django.models import fields
 
@@ -101,10 +102,10 @@ class StoredJob(TaskMethods, models.Model):
         """The return value, the text of the error, or None until the job has finished."""
         return outcome(self.job)
 
-    def refresh_from_db(self, *args: Any, **kwargs: Any) -> None:
+    def refresh_from_db(self, using: Any = None, *args: Any, **kwargs: Any) -> None:
         for name in ("job", "result"):
             vars(self).pop(name, None)
-        super().refresh_from_db(*args, **kwargs)
+        super().refresh_from_db(using or setting().database, *args, **kwargs)
 
     def save(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TaskferryError(
@@ -116,11 +117,24 @@ class StoredJob(TaskMethods, models.Model):
         return type(self).objects.filter(id=self.id).delete()
 
 
+def state_of(id: str) -> str | None:
+    """The state of the job with this id, if there is one."""
+    jobs = StoredJob._base_manager.using(setting().database)
+    return jobs.filter(id=id).values_list("state", flat=True).first()
+
+
 class Task(StoredJob):
     """A job that has finished, in whatever way."""
 
     states = FINISHED
     objects = _InStates()
+
+    get_task = staticmethod(results.fetch)
+    get_result = staticmethod(results.result)
+    get_task_group = staticmethod(results.fetch_group)
+    get_result_group = staticmethod(results.result_group)
+    get_group_count = staticmethod(results.count_group)
+    delete_group = staticmethod(results.delete_group)
 
     class Meta:
         proxy = True

@@ -148,16 +148,19 @@ class Schedule(StoredSchedule):
         return found
 
     def refresh_from_db(self, using: Any = None, fields: Any = None, **options: Any) -> None:
-        super().refresh_from_db(using, fields, **options)
+        super().refresh_from_db(using or setting().database, fields, **options)
         self.as_read |= {k: v for k, v in vars(self).items() if fields is None or k in fields}
         if fields is None:
             self.edits = {}
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        with transaction.atomic(alias := setting().database):
+        with transaction.atomic(setting().database):
             self.id = scheduling.write(self)
-            self.refresh_from_db(alias)
+            self.refresh_from_db()
         self._state.adding = False
+
+    def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
+        return super().delete(using or setting().database, keep_parents)
 
     def clean(self) -> None:
         """Try the save, and take it back: the core knows best what it accepts."""

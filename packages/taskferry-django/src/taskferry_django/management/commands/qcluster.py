@@ -17,9 +17,9 @@ class Command(TaskferryCommand):
     help = "Run jobs and schedules until SIGTERM or Ctrl-C. Flags override TASKFERRY['worker']."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
         add = parser.add_argument
-        add("--run-once", action="store_true", help="Stop once no job is running or due.")
+        add("--backend", help="The one of TASKFERRY's backends to serve.")
+        add("--run-once", "--burst", action="store_true", help="Stop once no job is left to run.")
         add("--queue", "--name", "-n", dest="queues", action="append", help="Serve only these.")
         add("--processes", type=int, help="Child processes, or 0 for none. Default: one per CPU.")
         add("--threads", type=int, help="Sync jobs at once in each process.")

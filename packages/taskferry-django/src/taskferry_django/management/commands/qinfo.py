@@ -9,7 +9,7 @@ from taskferry_django.management.base import TaskferryCommand
 
 
 class Command(TaskferryCommand):
-    help = "Show the configuration, and a summary of jobs and workers."
+    help = "Show a summary of jobs, schedules and workers."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        info(current(), backend=options["backend"])
+        info(current())

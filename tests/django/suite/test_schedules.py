@@ -1,0 +1,138 @@
+import datetime as dt
+from zoneinfo import ZoneInfo
+
+import pytest
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from taskferry import TaskferryError
+from taskferry_django import result_group, runtime, schedule
+from taskferry_django.models import Schedule, Success
+
+from tests.django.suite.shop import tasks
+from tests.django.suite.shop.models import Note
+
+ADD = f"{tasks.__name__}.add"
+
+
+def paris(*parts):
+    return dt.datetime(*parts, tzinfo=ZoneInfo("Europe/Paris"))
+
+
+START = paris(2030, 1, 31, 7, 15)
+
+
+@pytest.mark.parametrize(
+    ("kind", "second", "third"),
+    [
+        (Schedule.ONCE, None, None),
+        (Schedule.MINUTES, paris(2030, 1, 31, 7, 20), paris(2030, 1, 31, 7, 25)),
+        (Schedule.HOURLY, paris(2030, 1, 31, 8, 15), paris(2030, 1, 31, 9, 15)),
+        (Schedule.DAILY, paris(2030, 2, 1, 7, 15), paris(2030, 2, 2, 7, 15)),
+        (Schedule.WEEKLY, paris(2030, 2, 7, 7, 15), paris(2030, 2, 14, 7, 15)),
+        (Schedule.BIWEEKLY, paris(2030, 2, 14, 7, 15), paris(2030, 2, 28, 7, 15)),
+        (Schedule.MONTHLY, paris(2030, 2, 28, 7, 15), paris(2030, 3, 31, 7, 15)),
+        (Schedule.BIMONTHLY, paris(2030, 3, 31, 7, 15), paris(2030, 5, 31, 7, 15)),
+        (Schedule.QUARTERLY, paris(2030, 4, 30, 7, 15), paris(2030, 7, 31, 7, 15)),
+        (Schedule.YEARLY, paris(2031, 1, 31, 7, 15), paris(2032, 1, 31, 7, 15)),
+        (Schedule.CRON, paris(2030, 3, 31, 7, 15), paris(2030, 5, 31, 7, 15)),
+    ],
+)
+def test_each_type_keeps_local_time(kit, kind, second, third):
+    extra = {"I": {"minutes": 5}, "C": {"cron": "15 7 31 * *"}}.get(kind, {})
+    made = schedule(tasks.add, 1, b=2, name="sum", schedule_type=kind, next_run=START, **extra)
+    for due, following in [(START, second), (second, third)][: 2 if second else 1]:
+        assert Schedule.objects.get(schedule_type=kind).next_run == due
+        assert kit.advance(due) == 1
+        made.refresh_from_db()
+        assert made.next_run == following
+    assert (made.success(), made.last_run().result, result_group("sum")[-1]) == (True, 3, 3)
+
+
+def test_create_reads_arguments_as_text_and_counts_repeats(kit):
+    made = Schedule.objects.create(
+        func=f"{tasks.__name__}.echo",
+        hook=f"{tasks.__name__}.record",
+        args="1, 'two'",
+        kwargs="x=[3], q_options={'task_name': 'tick'}",
+        intended_date_kwarg="due",
+        schedule_type=Schedule.HOURLY,
+        next_run=START,
+        repeats=2,
+        cluster="slow",
+    )
+    kit.advance("1d")
+    runs = Success.objects.filter(name="tick", cluster="slow").order_by("id")
+    assert [run.result for run in runs] == [
+        ((1, "two"), {"x": [3], "due": f"2030-01-31T0{hour}:15:00+01:00"}) for hour in (7, 8)
+    ]
+    assert Note.objects.count() == 2
+    made.refresh_from_db()
+    assert (made.repeats, made.args, made.kwargs) == (0, "(1, 'two')", "{'x': [3]}")
+    made.repeats = 1
+    made.save()
+    assert kit.advance("1d") == 2
+
+
+def test_saving_an_old_instance_repeats_no_run(kit):
+    made = schedule(ADD, 1, name="sum", schedule_type="D", next_run=START, repeats=5)
+    kit.advance(START)
+    made.args, made.name = "7", "renamed"
+    made.save()
+    assert (made.repeats, kit.drain(), Schedule.objects.get().pk) == (4, 0, made.pk)
+    kit.advance("1d")
+    assert result_group("renamed") == [7]
+
+
+def test_the_usual_orm_calls(kit):
+    for value in (1, 2):
+        defaults = {"func": ADD, "args": str(value), "schedule_type": "H", "next_run": START}
+        _, created = Schedule.objects.update_or_create(name="sum", defaults=defaults)
+        assert created == (value == 1)
+    assert not Schedule.objects.get_or_create(func=ADD, schedule_type="H")[1]
+    assert Schedule.objects.filter(name="sum").update(schedule_type="I", minutes=10) == 1
+    kit.advance("26m")
+    assert result_group("sum") == [2, 2]
+    with pytest.raises(IntegrityError, match="already exists"):
+        schedule(ADD, 1, name="sum")
+    assert Schedule.objects.get().delete()[0] == 1
+    assert runtime.schedules.list() == []
+
+
+def test_a_schedule_joins_the_transaction():
+    with transaction.atomic():
+        schedule(ADD, 1)
+        transaction.set_rollback(True)
+    assert not Schedule.objects.exists()
+
+
+def test_a_native_schedule_survives_an_edit(kit):
+    runtime.schedules.set("native", tasks.add, 1, every="90s", catch_up="skip", max_attempts=7)
+    before, found = runtime.schedules.get("native"), Schedule.objects.get()
+    found.cluster = "other"
+    found.save()
+    after = runtime.schedules.get("native")
+    assert after.queue == "other"
+    for name in ("every", "catch_up", "options", "next_run", "args"):
+        assert getattr(after, name) == getattr(before, name)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"schedule_type": "C", "cron": "0 0 30 2 *"}, "30 2"),
+        ({"schedule_type": "C"}, "needs cron"),
+        ({"schedule_type": "I", "minutes": 0}, "1 or more"),
+        ({"schedule_type": "X"}, "unknown"),
+        ({"func": "math.sqrt"}, "not allowed"),
+        ({"args": "print(1)"}, "literals"),
+        ({"args": "1, 2, 3"}, "do not fit"),
+        ({"kwargs": "b"}, "literal"),
+    ],
+)
+def test_a_bad_schedule_is_refused(fields, message):
+    bad = Schedule(**{"func": ADD, "args": "1"} | fields)
+    with pytest.raises(ValidationError, match=message):
+        bad.full_clean()
+    with pytest.raises(TaskferryError, match=message):
+        bad.save()
+    assert not Schedule.objects.exists()
