@@ -44,6 +44,8 @@ def configure_uv() -> None:
             os.environ.setdefault(ours, value)
     os.environ.update(UV_PYTHON_DOWNLOADS="never", UV_PROJECT_ENVIRONMENT=str(VENV))
     os.environ.pop("VIRTUAL_ENV", None)
+    # The tests start hundreds of processes, and each would compile all its imports again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def find_python(version: str) -> str:

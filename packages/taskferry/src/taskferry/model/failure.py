@@ -1,6 +1,7 @@
 """An error, as data that outlives the process that raised it."""
 
 import traceback
+from types import FrameType
 
 from msgspec import Struct
 
@@ -32,10 +33,13 @@ class Failure(Struct, frozen=True):
             message = str(error)
         except BaseException:
             message = f"<unprintable {kind.__name__}>"
+        frames = error.__traceback__
+        while frames and frames.tb_next and _is_machinery(frames.tb_frame):
+            frames = frames.tb_next
         try:
-            trace = "".join(traceback.format_exception(error))
+            trace = "".join(traceback.format_exception(kind, error, frames))
         except BaseException:
-            trace = "".join(traceback.format_tb(error.__traceback__))
+            trace = "".join(traceback.format_tb(frames))
         return cls(
             kind.__name__,
             storable(message, _LONGEST_MESSAGE),
@@ -55,3 +59,8 @@ class Failure(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}"
+
+
+def _is_machinery(frame: FrameType) -> bool:
+    """Whether the frame only leads to the task, where a reader wants its traceback to start."""
+    return str(frame.f_globals.get("__name__")).startswith(("taskferry.worker.", "taskferry.run."))

@@ -26,8 +26,10 @@ def name(value: object, what: str) -> str:
 
 
 def redact(text: str) -> str:
-    """Hide the passwords and tokens in any URLs or connection strings within `text`."""
-    text = re.sub(r"(://[^\s:/@]*:)\S*@", r"\1***@", text)
-    return re.sub(
-        r"(?i)\b(\w*(?:password|token|secret)\w*\s*=\s*)('[^']*'|[^\s&]+)", r"\1***", text
-    )
+    """Hide the passwords, tokens and keys in any URLs, headers or named values within `text`."""
+    # The repeats are bounded, so that long text takes linear time.
+    text = re.sub(r"(://[^\s:/@]*:)\S{0,4096}@", r"\1***@", text)
+    text = re.sub(r"(?i)\b(bearer )[\w.~+/=-]{8,}", r"\1***", text)
+    names = r"(?:password|passwd|token|secret|(?:api|access|private|signing)[_-]?key)\w{0,32}"
+    value = r"""(?:'[^']*'|"[^"]*"|[^\s&]+)"""
+    return re.sub(rf"""(?i)({names}(?:\s*=\s*|['"]:\s*)){value}""", r"\1***", text)
