@@ -174,6 +174,21 @@ def test_reading_a_result_drains_and_never_hangs(kit):
         echo.using(delay=5).submit(kit.runtime).result()
 
 
+def test_waiting_drains_and_never_hangs(kit):
+    assert echo.submit(kit.runtime).wait() is State.SUCCEEDED
+    assert kit.runtime.tasks.map(echo, [1, 2]).wait() == {State.SUCCEEDED: 2}
+    delayed = kit.runtime.tasks.map(echo, [1], delay=5)
+    for waitable in (delayed, delayed[0]):
+        with pytest.raises(WaitTimeout, match="still scheduled"):
+            waitable.wait()
+
+
+def test_a_week_of_schedules(kit):
+    kit.runtime.schedules.set("mornings", echo, cron="0 9 * * MON-FRI")
+    assert kit.advance("7d") == 5
+    assert {job.started_at.hour for job in kit.jobs(echo)} == {9}
+
+
 def test_asserting_on_what_was_submitted(kit):
     with pytest.raises(AssertionError, match="nothing"):
         kit.assert_submitted(echo)

@@ -79,6 +79,9 @@ class Destination(ABC):
             values.append(job.result)
         return values
 
+    def expect(self, ids: Sequence[str]) -> None:  # noqa: B027
+        """Someone is about to wait for these jobs. The test kit runs them now."""
+
     def cancel(self, id: str) -> State | None:
         """The job's state afterwards, or None if it does not exist."""
         raise unsupported(self.name, Capability.CANCEL, "cancel()")

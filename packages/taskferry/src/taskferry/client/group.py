@@ -80,6 +80,7 @@ class Group(Sequence[Handle[R]]):
     def wait(self, timeout: Duration | None = None) -> Counter[State]:
         """Wait until every job has finished, in whatever way, and return the counts."""
         self._destination.require(Capability.STATE, "wait()")
+        self._destination.expect(self._ids)
         parts = list(self._parts())[::-1]
 
         def is_over() -> bool:

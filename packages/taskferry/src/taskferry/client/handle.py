@@ -95,6 +95,7 @@ class Handle(Generic[R]):
     def wait(self, timeout: Duration | None = None) -> State:
         """Return the job's final state once it has one, or raise `WaitTimeout`."""
         self._destination.require(Capability.STATE, "wait()")
+        self._destination.expect([self.id])
         state = State.QUEUED
 
         def is_over() -> bool:

@@ -1,11 +1,12 @@
 """Running an application's jobs in a test, on a clock that the test moves."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from typing import Any, Self
 
+from taskferry.client.destination import Destination
 from taskferry.client.runtime import Runtime, Taskferry
 from taskferry.model.claim import Claim
 from taskferry.model.durations import Duration, moment, seconds, timestamp
@@ -30,7 +31,8 @@ class Kit:
     """Within `with`, the jobs of `runtime` run only when the test says so.
 
     Without a runtime it makes one that can do everything. The clock stands at `start`, by default
-    the present. Every store is replaced by an empty one, unless `in_memory` is false.
+    the present. Every store is replaced by an empty one, unless `in_memory` is false or it is a
+    test runner's own database, such as Django's.
     """
 
     def __init__(
@@ -52,7 +54,7 @@ class Kit:
 
     def __enter__(self) -> Self:
         self._entered = self._exit.enter_context(
-            taken_over(self.runtime, lambda: self._now, self._in_memory, self._await_job)
+            taken_over(self.runtime, lambda: self._now, self._in_memory, self._await_jobs)
         )
         return self
 
@@ -127,16 +129,16 @@ class Kit:
             self._last_queue = taken.queue
         return taken
 
-    def _await_job(self, id: str) -> None:
-        """Reading a result runs what is due. No amount of waiting would bring anything else."""
+    def _await_jobs(self, where: Destination, ids: Sequence[str]) -> None:
+        """Waiting for jobs runs what is due. No amount of waiting would bring anything else."""
 
-        def unfinished() -> State | None:
-            states = (where.states([id])[0] for where, _ in self._stores)
-            return next((state for state in states if state and not state.finished), None)
+        def unfinished() -> dict[str, State]:
+            states = zip(ids, where.states(ids), strict=True)
+            return {id: state for id, state in states if state and not state.finished}
 
         if self._entered is not None and unfinished():
             self.drain()
-            if state := unfinished():
+            for id, state in unfinished().items():
                 raise WaitTimeout(
                     f"Job {id} is still {state}, and the test's clock stands still. "
                     "Move it with kit.advance()."

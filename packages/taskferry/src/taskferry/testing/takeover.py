@@ -18,23 +18,29 @@ from taskferry.testing.bench import Bench
 from taskferry.testing.memory import Memory
 from taskferry.worker.dispatcher import Dispatcher
 
+# Finishes these jobs of a destination, or raises.
+Await = Callable[[Destination, Sequence[str]], None]
+
 
 class StandIn(StoreDestination):
     """Has the name, capabilities and queues of the real backend, and never reaches its engine."""
 
-    def __init__(self, real: Destination, store: Store, await_job: Callable[[str], None]) -> None:
+    def __init__(self, real: Destination, store: Store, await_jobs: Await) -> None:
         super().__init__(replace(real.setup, store=store, engine=None))
         self._engine = real.setup.engine
-        self._await_job = await_job
+        self._await_jobs = await_jobs
 
     def check_queue(self, queue: str) -> None:
         if self._engine:
             self._engine.check_queue(queue)
 
+    def expect(self, ids: Sequence[str]) -> None:
+        self._await_jobs(self, ids)
+
     def results(self, ids: Sequence[str]) -> list[Any]:
         found = super().results(ids)
         if len(found) < len(ids):
-            self._await_job(ids[len(found)])
+            self.expect([ids[len(found)]])
         return found
 
 
@@ -49,7 +55,7 @@ def bench_for(real: Destination, store: Store) -> Bench:
 
 @contextmanager
 def taken_over(
-    runtime: Runtime, clock: Callable[[], float], in_memory: bool, await_job: Callable[[str], None]
+    runtime: Runtime, clock: Callable[[], float], in_memory: bool, await_jobs: Await
 ) -> Iterator[list[tuple[StandIn, Bench]]]:
     """Yield each store's first stand-in, and its bench. An `inline` backend stays as it is."""
     backends = runtime.backends
@@ -63,11 +69,14 @@ def taken_over(
                 continue
             place = own.dialect.location if own else name
             if place in stores:
-                destinations[name] = StandIn(real, stores[place][0].store, await_job)
+                destinations[name] = StandIn(real, stores[place][0].store, await_jobs)
                 continue
-            store = own if own and not in_memory else Store(Memory())
+            if own and (not in_memory or own.dialect.is_test_database()):
+                store = own
+            else:
+                store = Store(Memory())
             undo.enter_context(_patched(store.dialect, clock=clock))
-            destinations[name] = stand_in = StandIn(real, store, await_job)
+            destinations[name] = stand_in = StandIn(real, store, await_jobs)
             stores[place] = stand_in, bench_for(real, store)
             undo.callback(stores[place][1].close)
         # In place, since the application may hold on to any part of its runtime.
