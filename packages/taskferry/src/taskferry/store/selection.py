@@ -40,8 +40,13 @@ def resolve_group(db: Session, name: str) -> str | None:
     return latest
 
 
-def conditions(db: Session, selection: Selection, *, by_id: bool) -> tuple[str, list[object]]:
-    """A WHERE clause and its parameters. `by_id` keeps the planner off the state indexes."""
+def conditions(
+    db: Session, selection: Selection, *, by_id: bool, below: int = ids.LARGEST
+) -> tuple[str, list[object]]:
+    """A WHERE clause and its parameters. `by_id` keeps the planner off the state indexes.
+
+    A caller that adds `id < below` says so, since SQLite seeks by only one of two upper bounds.
+    """
     clauses: list[str] = []
     values: list[object] = []
 
@@ -55,11 +60,15 @@ def conditions(db: Session, selection: Selection, *, by_id: bool) -> tuple[str, 
         if (members := ids.batch_members(group)) is None:
             add("group_name = ?", group)
         else:
-            add("batch = ? AND id >= ? AND id < ?", group, members.start, members.stop)
+            add("batch = ? AND id >= ? AND id < ?", group, members.start, min(members.stop, below))
     if span is not None:
         add("id >= ? AND id <= ?", span.start, min(span.stop - 1, ids.LARGEST))
     if selection.ids is not None:
         add("id {ids}", db.ids(selection.ids))
+    if selection.queue is not None:
+        add("queue = ?", selection.queue)
+    if selection.task is not None:
+        add("task = ?", selection.task)
     if selection.states is not None:
         narrowed = by_id or selection.group is not None or selection.ids is not None
         if len(selection.states) == 1 and not narrowed:
@@ -67,10 +76,6 @@ def conditions(db: Session, selection: Selection, *, by_id: bool) -> tuple[str, 
         else:
             names = ", ".join(f"'{state}'" for state in sorted(selection.states))
             add(f"state || '' IN ({names or 'NULL'})")
-    if selection.queue is not None:
-        add("queue = ?", selection.queue)
-    if selection.task is not None:
-        add("task = ?", selection.task)
     if selection.finished_before is not None:
         add("finished_at <= ?", selection.finished_before)
     if selection.error is not None:
@@ -84,32 +89,46 @@ def conditions(db: Session, selection: Selection, *, by_id: bool) -> tuple[str, 
 
 def newest(db: Session, selection: Selection, limit: int, below: int | None = None) -> list[int]:
     """The ids of the newest jobs that match, among those older than `below`."""
-    parts: list[tuple[frozenset[State] | None, bool]] = [(selection.states, True)]
-    if selection.states is not None and selection.group is None and selection.ids is None:
-        few = [state for state in selection.states if _is_rare(db, state, selection.queue)]
-        many = selection.states.difference(few)
-        parts = [(many, True)] if many else []
-        parts += [(frozenset([state]), False) for state in few]
+    bounds = ids.LARGEST if below is None else below, limit
+    states = selection.states
+    if states is None and (selection.queue or selection.error):
+        states = frozenset(State) - ({State.SUCCEEDED} if selection.error else set())
+    if states is None or selection.group is not None or selection.ids is not None:
+        return _in_id_order(db, selection, *bounds)
+    few = [state for state in states if _is_rare(db, state, selection.queue, limit)]
     found: list[int] = []
-    for states, by_id in parts:
-        where, values = conditions(db, replace(selection, states=states), by_id=by_id)
+    for state in few:
+        where, values = conditions(db, replace(selection, states=frozenset([state])), by_id=False)
         # "+ 0" hides the id from the planner, so that it uses the state's index and sorts.
-        key = "id" if by_id else "id + 0"
-        rows = db.rows(
-            f"""SELECT id FROM taskferry_jobs WHERE {where} AND {key} < ?
-            ORDER BY {key} DESC LIMIT ?""",
-            *values,
-            ids.LARGEST if below is None else below,
-            limit,
-        )
-        found += [id for (id,) in rows]
+        sql = f"""SELECT id FROM taskferry_jobs WHERE {where} AND id + 0 < ?
+            ORDER BY id + 0 DESC LIMIT ?"""
+        found += [id for (id,) in db.rows(sql, *values, *bounds)]
+    if many := states.difference(few):
+        walk = _in_id_order if selection.error is None else _by_error
+        found += walk(db, replace(selection, states=many), *bounds)
     return sorted(set(found), reverse=True)[:limit]
 
 
-def _is_rare(db: Session, state: State, queue: str | None) -> bool:
+def _in_id_order(db: Session, selection: Selection, below: int, limit: int) -> list[int]:
+    where, values = conditions(db, selection, by_id=True)
+    sql = f"SELECT id FROM taskferry_jobs WHERE {where} AND id < ? ORDER BY id DESC LIMIT ?"
+    return [id for (id,) in db.rows(sql, *values, below, limit)]
+
+
+def _by_error(db: Session, selection: Selection, below: int, limit: int) -> list[int]:
+    where, values = conditions(db, replace(selection, error=None), by_id=True)
+    sql = f"""SELECT job_id FROM taskferry_attempts WHERE error_type = ?
+        AND number = (SELECT attempt FROM taskferry_jobs WHERE id = job_id AND {where})
+        AND job_id < ? ORDER BY job_id DESC LIMIT ?"""
+    return [id for (id,) in db.rows(sql, selection.error, *values, below, limit)]
+
+
+def _is_rare(db: Session, state: State, queue: str | None, wanted: int) -> bool:
+    # The more that are wanted, the further a walk in id order must go to find them.
+    most = _FEW + 5 * min(wanted, _FEW)
     where, values = conditions(db, Selection(states=frozenset([state]), queue=queue), by_id=False)
-    sample = f"SELECT 1 FROM taskferry_jobs WHERE {where} LIMIT {_FEW}"
-    return bool(db.value(f"SELECT count(*) FROM ({sample}) AS sample", *values) < _FEW)
+    sample = f"SELECT 1 FROM taskferry_jobs WHERE {where} LIMIT ?"
+    return bool(db.value(f"SELECT count(*) FROM ({sample}) AS sample", *values, most) < most)
 
 
 def count(db: Session, selection: Selection) -> Counter[State]:
