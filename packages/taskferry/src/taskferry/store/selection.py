@@ -110,7 +110,7 @@ def newest(db: Session, selection: Selection, limit: int, below: int | None = No
 
 
 def _in_id_order(db: Session, selection: Selection, below: int, limit: int) -> list[int]:
-    where, values = conditions(db, selection, by_id=True)
+    where, values = conditions(db, selection, by_id=True, below=below)
     sql = f"SELECT id FROM taskferry_jobs WHERE {where} AND id < ? ORDER BY id DESC LIMIT ?"
     return [id for (id,) in db.rows(sql, *values, below, limit)]
 
