@@ -19,6 +19,7 @@ from taskferry import (
     TaskferryError,
     UnsupportedCapability,
 )
+from taskferry.model.errors import BadJob
 from taskferry.model.text import redact
 
 from taskferry_web.actions import Actions
@@ -32,6 +33,7 @@ _PROBLEMS: list[tuple[type[Exception], int, str]] = [
     (JobNotFound, 404, "Not found"),
     (ScheduleNotFound, 404, "Not found"),
     (InvalidOption, 400, "That request is not valid"),
+    (BadJob, 400, "That request is not valid"),
     (UnsupportedCapability, 501, "This backend cannot show that"),
     (TaskferryError, 503, "The backend is not answering"),
 ]
@@ -52,8 +54,6 @@ def create_app(
     """
     if not isinstance(runtime, Runtime):
         raise ConfigError(f"create_app() needs a Runtime, not a {type(runtime).__name__}.")
-    if not isinstance(allow_writes, bool):
-        raise ConfigError(f"allow_writes={allow_writes!r} must be True or False.")
     guard = Guard(allow_writes, token, authorize, allowed_hosts)
     render = Renderer(runtime, allow_writes)
     pages, actions = Pages(runtime, render), Actions(runtime, render)

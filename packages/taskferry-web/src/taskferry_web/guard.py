@@ -64,6 +64,10 @@ class Guard:
                 f"The dashboard's token must be {_SHORTEST_TOKEN} or more ASCII characters, "
                 "without spaces. Make one with `openssl rand -hex 16`."
             )
+        if not isinstance(allow_writes, bool):
+            raise ConfigError(f"allow_writes={allow_writes!r} must be True or False.")
+        if not (authorize is None or callable(authorize)):
+            raise ConfigError("authorize= takes a function of the request, which returns True.")
         self._allow_writes = allow_writes
         self._token = None if token is None else token.strip().encode()
         self._authorize = authorize

@@ -1,10 +1,12 @@
 """What each page asks of the runtime. None of them changes anything."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from taskferry import InvalidOption, JobNotFound, Runtime, State, UnsupportedCapability
@@ -31,23 +33,28 @@ class Pages:
         self._runtime = runtime
         self._render = render
 
-    def overview(self, request: Request) -> Response:
+    async def overview(self, request: Request) -> Response:
         window = request.query_params.get("window", "1h")
         if window not in _WINDOWS:
             raise InvalidOption(f"The window must be one of: {', '.join(_WINDOWS)}.")
         queue = request.query_params.get("queue") or None
-        stats = self._runtime.jobs.stats()
-        series = self._runtime.activity.series(window, queue)
-        workers = self._runtime.workers.list()
+        # Side by side, since each of the first two may count every job.
+        stats, series, ages, workers = await asyncio.gather(
+            run_in_threadpool(self._runtime.jobs.stats),
+            run_in_threadpool(self._runtime.activity.series, window, queue),
+            run_in_threadpool(self._runtime.activity.oldest_ready),
+            run_in_threadpool(self._runtime.workers.list),
+        )
         queues = sorted({*stats.queues, *stats.paused})
         slowest = [interval.p95_wait for interval in series]
         longest = charts.time_ceiling(slowest)
-        return self._render(
+        return await run_in_threadpool(
+            self._render,
             request,
             "overview",
             stats=stats,
             serving={name: sum(worker.serves(name) for worker in workers) for name in queues},
-            ages=self._runtime.activity.oldest_ready(),
+            ages=ages,
             workers=workers,
             queue=queue,
             window=window,
