@@ -38,7 +38,7 @@ def test_inline_jobs_run_and_print_inside_the_server(tmp_path):
 
 
 def test_a_backend_without_state_says_so_and_prints_stay_off_the_protocol(tmp_path):
-    with connect(tmp_path, "--app", "tests.mcp.stateless:runtime", "--allow-writes") as agent:
+    with connect(tmp_path, "--app", "tests.mcp.noisy:runtime", "--allow-writes") as agent:
         assert agent("get_capabilities")["backends"] == {"dq": ["submit", "delay", "retry"]}
         reply = agent("submit_job", task="add", args=[1])
         assert "lacks the STATE capability" in reply["note"]
