@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ from taskferry.testing.conformance.harness import Log
 
 from tests.support.docs import ROOT
 
-ALLOWED = [TASKS, "tests.postgres.jobs"]
+ALLOWED = [TASKS, "tests.postgres.jobs", "tests.store.hands"]
 
 
 def open_runtime(url, **keys):
@@ -34,6 +35,13 @@ def sql(postgres_url):
     """Runs a statement in a session of its own."""
     with psycopg.connect(postgres_url, autocommit=True) as connection:
         yield connection.execute
+
+
+@pytest.fixture
+def connection(postgres_url):
+    """The application's own."""
+    with contextlib.closing(psycopg.connect(postgres_url)) as connection:
+        yield connection
 
 
 @pytest.fixture

@@ -28,7 +28,8 @@ _SETTINGS = {
     # The server ends the session of a suspended process, which frees its locks.
     "idle_in_transaction_session_timeout": "5s",
     "tcp_user_timeout": "30s",
-    "lock_timeout": "30s",
+    # Less than a lease, since the thread that renews it does chores too.
+    "lock_timeout": "10s",
 }
 
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"

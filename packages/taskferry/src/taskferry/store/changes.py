@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from taskferry.model import ids
 from taskferry.model.claim import Link
 from taskferry.model.state import FINISHED, State
-from taskferry.store import graph
+from taskferry.store import graph, locks
 from taskferry.store.dialect import Row, Session, Topic
 
 REQUEUEABLE = frozenset({State.FAILED, State.CANCELLED, State.EXPIRED})
@@ -16,6 +16,7 @@ REQUEUEABLE = frozenset({State.FAILED, State.CANCELLED, State.EXPIRED})
 
 def _lock(db: Session, jobs: Collection[int], states: Collection[State]) -> list[Row]:
     """Rows of `TIES`, then state, broken and batch."""
+    locks.workflows_of(db, jobs)
     rows = db.rows(
         f"""SELECT {graph.TIES}, state, broken, batch FROM taskferry_jobs WHERE id {{ids}}
         ORDER BY id {{for_update}}""",

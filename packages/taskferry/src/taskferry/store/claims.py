@@ -149,7 +149,7 @@ class _Picker:
             )
             self.claims += taken
         if unusual:
-            _complete(db, [claim for claim in taken if claim.id in unusual])
+            complete(db, [claim for claim in taken if claim.id in unusual])
         if parked:
             limits.park(db, parked)
         if expired:
@@ -172,7 +172,7 @@ class _Picker:
             self._gate.close()
 
 
-def _complete(db: Session, claims: Sequence[Claim]) -> None:
+def complete(db: Session, claims: Sequence[Claim]) -> None:
     """Add what the first look left out: large payloads, parents' results and hooks' subjects."""
     if large := {claim.id: claim for claim in claims if claim.payload is None}:
         for id, payload in db.rows(

@@ -163,7 +163,7 @@ def rehearsal(db: Session, job: Job) -> Claim:
         if pending:
             raise InvalidOption(f"Job {job.id} cannot run until all its parents have succeeded.")
         claim = Claim(number, job.task, policy, max(attempt, 1), payload, job.queue, links)
-        claims._complete(db, [claim])
+        claims.complete(db, [claim])
         return claim
     raise JobNotFound(f"Job {job.id} has been deleted.")
 

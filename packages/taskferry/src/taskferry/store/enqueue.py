@@ -45,8 +45,12 @@ def enqueue(
         shared["batch"] = ids.batch_id(ids.MAP, members)
     if schedule is not None:
         shared["schedule"] = schedule
-    payloads = _sealed(sealer, plan, members, bodies) if sealer.signs else bodies
-    db.insert("taskferry_jobs", shared, {"id": members, "payload": payloads})
+    if sealer.signs:
+        bodies = [
+            seal_job(sealer, body, id, plan.task, plan.policy)
+            for id, body in zip(members, bodies, strict=True)
+        ]
+    db.insert("taskferry_jobs", shared, {"id": members, "payload": bodies})
     return members
 
 
@@ -69,7 +73,11 @@ def enqueue_workflow(db: Session, sealer: Sealer, name: str, steps: Sequence[Ste
     """Write every step and dependency, and return the steps' ids."""
     members = ids.take(len(steps))
     batch = ids.batch_id(ids.WORKFLOW, members)
-    db.run("INSERT INTO taskferry_workflows VALUES (?, ?, ?)", batch, name, db.now())
+    # Before the first statement, since a server ends a transaction that falls silent for long.
+    payloads = [
+        seal_job(sealer, step.body, id, step.plan.task, step.plan.policy)
+        for id, step in zip(members, steps, strict=True)
+    ]
     links = [Link.INPUTS if step.parents and step.takes_inputs else 0 for step in steps]
     edges = [
         (child, position, members[parent])
@@ -83,27 +91,20 @@ def enqueue_workflow(db: Session, sealer: Sealer, name: str, steps: Sequence[Ste
     alike = defaultdict(list)
     for index, step in enumerate(steps):
         alike[step.plan, bool(step.parents)].append(index)
+    db.run("INSERT INTO taskferry_workflows VALUES (?, ?, ?)", batch, name, db.now())
     for (plan, waits), indexes in alike.items():
-        own = [members[index] for index in indexes]
         shared = _columns(db, plan) | {"batch": batch} | ({"state": "waiting"} if waits else {})
         columns: dict[str, Sequence[object]] = {
-            "id": own,
+            "id": [members[index] for index in indexes],
             "links": [links[index] for index in indexes],
             "pending": [len(steps[index].parents) for index in indexes],
-            "payload": _sealed(sealer, plan, own, [steps[index].body for index in indexes]),
+            "payload": [payloads[index] for index in indexes],
         }
         db.insert("taskferry_jobs", shared, columns)
     if edges:
         names = ("child", "position", "parent")
         db.insert("taskferry_edges", {}, dict(zip(names, zip(*edges, strict=True), strict=True)))
     return members
-
-
-def _sealed(sealer: Sealer, plan: Plan, own: Sequence[int], bodies: Sequence[bytes]) -> list[bytes]:
-    return [
-        seal_job(sealer, body, id, plan.task, plan.policy)
-        for id, body in zip(own, bodies, strict=True)
-    ]
 
 
 def _columns(db: Session, plan: Plan) -> dict[str, object]:

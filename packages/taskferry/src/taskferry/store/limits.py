@@ -41,10 +41,11 @@ class Gate:
         self._db = db
         self._now = db.now()
         self._keys: dict[str, _Key] = {}
-        self._running = Counter(
-            key
-            for (key,) in db.rows("SELECT limit_key FROM taskferry_jobs WHERE state = 'running'")
+        # Only a statement that begins after the lock is held sees the claims of its last holder.
+        running = db.rows(
+            "SELECT limit_key FROM taskferry_jobs WHERE state = 'running' AND limit_key IS NOT NULL"
         )
+        self._running = Counter(key for (key,) in running)
 
     def admit(self, limit: Limit) -> bool:
         """Take a permit, or note that a job is about to be parked behind the limit."""

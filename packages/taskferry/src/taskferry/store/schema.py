@@ -81,6 +81,7 @@ _INITIAL = (
         traceback {text},
         PRIMARY KEY (job_id, number)
     )""",
+    "CREATE INDEX taskferry_attempts_error ON taskferry_attempts (error_type, job_id)",
     # position: the parent's place among the child's parents, or -1 if the child is its hook.
     """CREATE TABLE taskferry_edges (
         child {bigint} NOT NULL,

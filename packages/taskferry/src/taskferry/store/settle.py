@@ -5,13 +5,16 @@ nothing.
 """
 
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
+
+from msgspec.structs import replace
 
 from taskferry.model import ids
 from taskferry.model.claim import Amendment, Claim, Incident, Link, Report, Setback
 from taskferry.model.failure import Failure
 from taskferry.model.job import Outcome
 from taskferry.model.policy import MAX_LOSSES, readable_policy
-from taskferry.store import graph, limits
+from taskferry.store import graph, limits, locks
 from taskferry.store.dialect import Row, Session, Topic
 
 # A job has a worker and no end only while it runs. Leaving the state out of the condition keeps
@@ -26,6 +29,14 @@ _CANCELLING, _SPENT, _LOSSES, _ATTEMPT = range(5, 9)
 
 def settle(db: Session, worker: str, report: Report, default_attempts: int) -> list[Incident]:
     """Apply a worker's report, and return the setbacks that it recorded."""
+    tied = [
+        claim
+        for claim, _, _, _ in report.successes
+        if claim.links & Link.CHILDREN or (claim.policy and _has_followers(claim.policy))
+    ]
+    if tied or replace(report, successes=[]):
+        claims = report.claims() + [overrun.claim for overrun in report.overruns]
+        _lock(db, claims, report.progress)
     if report.progress:
         db.update(
             f"UPDATE taskferry_jobs SET progress = ? WHERE id = ? AND {_HELD}",
@@ -33,12 +44,17 @@ def settle(db: Session, worker: str, report: Report, default_attempts: int) -> l
             [(text, id, worker) for id, text in report.progress.items()],
         )
     if report.successes:
-        _succeed(db, worker, report.successes)
+        _succeed(db, worker, report.successes, tied)
     setbacks = _note_overruns(db, worker, report.overruns, default_attempts) + report.setbacks
     for claim, amendment in report.amended:
         _amend(db, worker, claim, amendment)
     _put_back(db, worker, report.unstarted + [claim for claim, _ in report.amended])
     return _set_back(db, worker, setbacks, default_attempts)
+
+
+def _lock(db: Session, claims: Sequence[Claim], others: Iterable[int] = ()) -> None:
+    locks.workflows_of(db, [claim.id for claim in claims if claim.links & Link.CHILDREN])
+    locks.ahead(db, {claim.id for claim in claims}.union(others))
 
 
 def _held(db: Session, worker: str, claims: Sequence[Claim]) -> dict[int, Row]:
@@ -62,24 +78,25 @@ def _standing(setbacks: Sequence[Setback], held: dict[int, Row]) -> list[Setback
     return [each for token, each in last.items() if token in tokens]
 
 
-def _succeed(db: Session, worker: str, done: Sequence[tuple[Claim, float, float, bytes]]) -> None:
-    tied = _held(db, worker, [claim for claim, _, _, _ in done if _has_followers(claim)])
-    db.update(
-        _SUCCEED,
-        (float, float, bytes, int, int, str),
-        [
-            (start, end, result, claim.id, claim.attempt, worker)
-            # In id order, like every other writer, to avoid deadlocks.
-            for claim, start, end, result in sorted(done, key=lambda each: each[0].id)
-        ],
-    )
-    graph.follow_success(db, list(tied.values()))
+def _succeed(
+    db: Session,
+    worker: str,
+    done: Sequence[tuple[Claim, float, float, bytes]],
+    tied: Sequence[Claim],
+) -> None:
+    followed = _held(db, worker, tied)
+    rows = [
+        (start, end, result, claim.id, claim.attempt, worker) for claim, start, end, result in done
+    ]
+    # Where nothing was locked ahead, this is the order of the locks.
+    rows.sort(key=itemgetter(3))
+    db.update(_SUCCEED, (float, float, bytes, int, int, str), rows)
+    graph.follow_success(db, list(followed.values()))
 
 
-def _has_followers(claim: Claim) -> bool:
-    if claim.links & Link.CHILDREN:
-        return True
-    return bool(claim.policy and ((rules := readable_policy(claim.policy)).hook or rules.limit))
+def _has_followers(policy: str) -> bool:
+    rules = readable_policy(policy)
+    return bool(rules.hook or rules.limit)
 
 
 def _note_overruns(
@@ -203,13 +220,13 @@ def _record(db: Session, worker: str, setbacks: Sequence[Setback]) -> None:
 
 def _running_under(db: Session, worker: str) -> Iterable[tuple[Claim, float]]:
     rows = db.rows(
-        """SELECT id, task, policy, attempt, queue, started_at FROM taskferry_jobs
+        """SELECT id, task, policy, attempt, queue, links, started_at FROM taskferry_jobs
         WHERE state = 'running' AND worker = ?""",
         worker,
     )
     return [
-        (Claim(id, task, policy, attempt, b"", queue), started)
-        for id, task, policy, attempt, queue, started in rows
+        (Claim(id, task, policy, attempt, b"", queue, links), started)
+        for id, task, policy, attempt, queue, links, started in rows
     ]
 
 
@@ -219,6 +236,7 @@ def lose(db: Session, worker: str, default_attempts: int, how: str) -> list[Inci
         Setback(claim, Outcome.LOST, started, db.now(), Failure.lost(how))
         for claim, started in _running_under(db, worker)
     ]
+    _lock(db, [setback.claim for setback in setbacks])
     return _set_back(db, worker, setbacks, default_attempts)
 
 
@@ -230,5 +248,6 @@ def reconcile(db: Session, worker: str, known: Iterable[tuple[int, int]]) -> Non
     # That commit may still be on its way. It holds the worker's row until it lands.
     db.rows("SELECT 1 FROM taskferry_workers WHERE id = ? {for_update}", worker)
     tokens = set(known)
-    running = (claim for claim, _ in _running_under(db, worker))
+    running = [claim for claim, _ in _running_under(db, worker)]
+    _lock(db, running)
     _put_back(db, worker, [claim for claim in running if (claim.id, claim.attempt) not in tokens])
