@@ -20,7 +20,7 @@ BROKERS = {"mongodb": MongoServer, "redis": RedisServer}
 
 
 class TrialFailed(Exception):
-    """A server is missing, or the trial ended in the output that the message quotes."""
+    """A server would not start, or the trial ended in the output that the message quotes."""
 
 
 class Bench(ExitStack):
@@ -39,7 +39,7 @@ class Bench(ExitStack):
                     stack.callback(self._postgres.drop_database, url)
                 else:
                     url = stack.enter_context(BROKERS[server]()).url if server else ""
-            except MissingBinary as error:
+            except (MissingBinary, RuntimeError, subprocess.CalledProcessError) as error:
                 raise TrialFailed(error) from None
             yield url
 
@@ -58,6 +58,9 @@ class Bench(ExitStack):
                     **os.environ,
                     "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
                     "PYTHONPATH": str(ROOT),
+                    # Without cached bytecode, import time and memory would be the compiler's.
+                    "PYTHONDONTWRITEBYTECODE": "",
+                    "PYTHONPYCACHEPREFIX": str(ROOT / ".bytecode_cache"),
                     "BENCH_FOLDER": folder,
                     "BENCH_URL": url,
                     "BENCH_VARIANT": contender.variant,

@@ -111,7 +111,11 @@ def soak(results: dict[str, Result]) -> str:
         if result.failed:
             return "failed"
         rows = result.sides[0].samples[0]
-        return grid(rows[0], (map(number, row.values()) for row in rows))
+        # The store fills during the first.
+        second, last = rows[1], rows[-1]
+        change = [amount(last[key] / second[key], "x") if second[key] else "" for key in last]
+        lines = [map(number, row.values()) for row in rows]
+        return grid(last, [*lines, ["Last against second", *change[1:]]])
 
     return "\n\n".join(f"{STORES[store]}:\n\n{readings(each)}" for store, each in results.items())
 

@@ -16,8 +16,10 @@ BACKLOG = 10_000
 def soak(contender: ModuleType, _: str, duration: int) -> dict[str, object]:
     """A reading each minute, or three in all if that would be fewer."""
     interval = min(60, duration / 3)
-    readings, sent = [], 0
+    readings, sent = [], 1
+    contender.loop([0])
     with Worker(contender) as worker:
+        worker.wait_for(1)
         start = time.monotonic()
         for number in range(1, round(duration / interval) + 1):
             began, before = time.monotonic(), jobs_run()
