@@ -4,6 +4,7 @@ import builtins
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
+from itertools import product
 from typing import Any, TypedDict, TypeGuard, Unpack
 
 from msgspec.structs import replace
@@ -207,14 +208,15 @@ class Jobs:
             )
         states = usual if states is None else states
         _check_age(states, filters)
-        numbers = self._existing(jobs) if jobs else None
+        # In small steps, so that workers get their turn. Newest first: children before parents.
+        numbers = sorted(set(self._existing(jobs)), reverse=True)
+        parts = [numbers[at : at + _STEP] for at in range(0, len(numbers), _STEP)]
         total = 0
-        for where, wanted in selected:
-            wanted, below = replace(wanted, states=states, ids=numbers), None
+        for (where, matching), part in product(selected, parts if jobs else [None]):
+            wanted, below = replace(matching, states=states, ids=part), None
             if dry_run:
                 total += where.store.read(selection.count, wanted).total()
                 continue
-            # In small steps, so that workers get their turn. Newest first: children before parents.
             while found := where.store.read(selection.newest, wanted, _STEP, below):
                 total += where.store.write(change, found, states)
                 below = found[-1]
