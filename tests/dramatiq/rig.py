@@ -11,7 +11,7 @@ import sys
 
 import pytest
 from taskferry import Taskferry
-from taskferry.testing.conformance import QUEUES, TASKS, Conformance, Deployment
+from taskferry.testing.conformance import QUEUES, TASKS, Conformance, Deployment, tasks
 from taskferry.testing.conformance.harness import Log
 
 from tests.support.docs import ROOT
@@ -103,6 +103,16 @@ class DramatiqConformance(Conformance):
                 connect=connect,
             )
             print(rig.output())
+
+    def test_a_killed_workers_job_runs_again(self, stage, log):
+        """Beside it runs a job that must never start twice."""
+        once = log.beside("once")
+        handle = stage.runtime.tasks.submit(tasks.hold, once.path, max_attempts=1)
+        stage.until(once.events)
+        super().test_a_killed_workers_job_runs_again(stage, log)
+        stage.flush(log, 0)
+        assert len(once.events(None)) == 1
+        assert not self.stored or stage.finished(handle).status() == "failed"
 
 
 REAL_QUEUES = {"queues": QUEUES}

@@ -6,6 +6,13 @@ import time
 from taskferry import Middleware
 from taskferry.testing.conformance.tasks import note
 
+SEALED = {
+    "signing_keys": ["k" * 32],
+    "serializer": "pickle",
+    "compress": True,
+    "middleware": [f"{__name__}:Stamp"],
+}
+
 
 def spin(log):
     """Run until interrupted."""

@@ -46,7 +46,7 @@ def test_a_broker_that_is_down(rig, engine):
 @pytest.mark.parametrize("engine", ["Redis", "RabbitMQ", "SQS", "IronMQ"])
 def test_a_delay_that_the_broker_cannot_hold(rig, engine):
     submit = rig.runtime(unreachable(engine)).tasks.submit
-    for option in ({"delay": "8d"}, {"run_at": dt.datetime.max.replace(tzinfo=dt.UTC)}):
+    for option in ({"delay": "8d"}, {"run_at": dt.datetime(9000, 1, 1, tzinfo=dt.UTC)}):
         with pytest.raises(UnsupportedCapability, match="`store`"):
             submit(tasks.echo, "log", **option)
 

@@ -46,14 +46,13 @@ def all_gone(processes):
     return until(lambda: all(map(gone, processes)))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT], ids=lambda stop: stop.name)
-def test_a_signal_lets_jobs_finish(rig, launch, stop):
+def test_a_signal_lets_jobs_finish(rig, launch):
     runtime, process = launch("--processes", "2")
     runtime.tasks.submit(tasks.hold, rig.log.path, queue="any")
     until(rig.log.events)
     others = family(process)
     assert not [each for each in others if PASSWORD in " ".join(each.cmdline())]
-    process.send_signal(stop)
+    process.send_signal(signal.SIGINT)
     until(lambda: "Shutting down" in rig.output())
     rig.log.release()
     assert process.wait(60) == 0

@@ -15,8 +15,6 @@ from tests.dramatiq import tasks as own
 from tests.dramatiq.rig import unique
 from tests.support.waiting import until
 
-KEYS = {"signing_keys": ["k" * 32]}
-
 
 def dead_letters(url):
     broker = broker_from_url(url)
@@ -27,9 +25,11 @@ def dead_letters(url):
 
 def test_jobs_that_cannot_succeed_reach_the_dead_letters(rig, redis_url):
     submit, log = rig.runtime(redis_url).tasks.submit, rig.log
+    lax = rig.runtime(redis_url, keys={"allowed_modules": ["json"]})
     doomed = [
         submit(tasks.fail, log.path, retry=Retry(delay=0), queue="email"),
-        submit("elsewhere:function", "private argument"),
+        submit(tasks.fail, log.beside("once").path, max_attempts=1),
+        lax.tasks.submit("json:loads", "private argument"),
         submit(tasks.echo, log.path, expires=0.001),
     ]
     broker, junk = broker_from_url(redis_url), []
@@ -46,12 +46,7 @@ def test_jobs_that_cannot_succeed_reach_the_dead_letters(rig, redis_url):
 
 
 def test_keys_pickle_compression_and_middleware(rig, redis_url):
-    keys = {
-        **KEYS,
-        "serializer": "pickle",
-        "compress": True,
-        "middleware": [f"{own.__name__}:Stamp"],
-    }
+    keys = own.SEALED
     value, log = [fractions.Fraction(1, 3), "x" * 100_000], rig.log
     rig.runtime(redis_url, keys=keys).tasks.submit(tasks.echo, log.path, value)
     broker = broker_from_url(redis_url)
@@ -78,9 +73,10 @@ def test_a_worker_serves_only_its_queues(rig, redis_url):
     submit = rig.runtime(redis_url, queues=queues).tasks.submit
     for queue in queues:
         submit(tasks.echo, rig.log.path, queue=queue)
-    for count, queue in enumerate(reversed(queues), 1):
-        rig.worker(redis_url, "--queues", queue, queues=queues)
-        assert until(lambda count=count: rig.log.events(least=count))[-1]["queue"] == queue
+    rig.worker(redis_url, "--queues", "sms", queues=queues)
+    until(rig.log.events)
+    submit(tasks.echo, rig.log.path, queue="sms")
+    assert [event["queue"] for event in until(lambda: rig.log.events(least=2))] == ["sms", "sms"]
 
 
 def test_a_worker_that_would_receive_nothing_does_not_start(rig, redis_url):
@@ -108,10 +104,10 @@ def test_a_long_backoff_is_waited_out_in_hops(rig, request, server):
         registry=FunctionRegistry([TASKS]),
     )
     runtime = rig.enter_context(Taskferry.from_mapping({"backends": {"dq": backend}}))
-    runtime.tasks.submit(tasks.fail, rig.log.path, 1, retry=Retry(delay=1.5, jitter=False))
+    runtime.tasks.submit(tasks.fail, rig.log.path, 1, retry=Retry(delay=0.8, jitter=False))
     worker = dramatiq.Worker(broker, worker_timeout=50, worker_threads=1)
     worker.start()
     rig.callback(worker.stop)
     first, second = until(lambda: rig.log.events(least=2))
     assert (second["attempt"], max(delays.seen)) == (2, 300)
-    assert second["at"] - first["at"] >= 1.5
+    assert second["at"] - first["at"] >= 0.8

@@ -5,7 +5,7 @@ class TestSQS(rig.DramatiqConformance):
     @staticmethod
     def place(request):
         url = request.getfixturevalue("moto_server").broker_url
-        return rig.with_options(url, prefix=rig.unique(), lease=4), rig.REAL_QUEUES
+        return rig.with_options(url, prefix=rig.unique(), lease=3), rig.REAL_QUEUES
 
 
 class TestSQSWithStore(TestSQS):

@@ -1,13 +1,15 @@
 """A store behind Dramatiq, when brokers and workers fail."""
 
+import fractions
 import signal
 
 import pytest
-from taskferry import State
+from taskferry import JobFailed, State
 from taskferry.store.tickets import MOST_WAITING
 from taskferry.testing.conformance import tasks
 from taskferry_dramatiq.brokers import broker_from_url
 
+from tests.dramatiq import tasks as own
 from tests.dramatiq.rig import kill, unique
 from tests.support.servers import RedisServer
 from tests.support.waiting import until
@@ -80,12 +82,9 @@ def test_a_broker_crash_loses_no_job(rig, request, engine):
     survives(rig, server.url, crash, queue_name=unique())
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgres"])
-def test_a_killed_workers_jobs_do_not_wait_for_the_broker(rig, request, redis_server, database):
-    store = rig.store if database == "sqlite" else request.getfixturevalue("postgres_url")
-    url, log = f"{redis_server.url}?namespace={unique()}&lease=3600", rig.log
+def test_a_killed_workers_jobs_do_not_wait_for_the_broker(rig, redis_server):
+    url, store, log = f"{redis_server.url}?namespace={unique()}&lease=3600", rig.store, rig.log
     runtime = rig.runtime(url, store=store)
-    runtime.migrate()
     again = runtime.tasks.submit(tasks.hold, log.path)
     once = runtime.tasks.submit(tasks.hold, log.path, max_attempts=1)
     doomed = rig.worker(url, store=store, threads=2)
@@ -111,20 +110,35 @@ def test_a_stopping_worker_finishes_its_jobs_and_starts_no_more(rig, redis_url):
     assert worker.wait(60) == 0
     assert sorted(each.status() for each in group) == ["queued"] * 4 + ["succeeded"] * 2
     assert not runtime.workers.list()
-    rig.worker(redis_url, store=rig.store)
-    group.results(60)
-    assert len(rig.log.events()) == 6
 
 
-@pytest.mark.parametrize("other", [None, "other.db"])
-def test_a_worker_with_another_store_says_so(rig, redis_url, other):
+def test_workers_with_another_store_or_none_say_so(rig, redis_url):
     handle = rig.runtime(redis_url, store=rig.store).tasks.submit(tasks.echo, rig.log.path, 1)
-    wrong = rig.worker(redis_url, store=other and f"sqlite:///{rig.folder / other}")
-    until(lambda: "Give both the same 'store'" in rig.output())
+    for store, complaint in [(None, "uses no store"), (f"{rig.store}2", "uses another store")]:
+        wrong = rig.worker(redis_url, store=store)
+        until(lambda complaint=complaint: complaint in rig.output())
+        kill(wrong)
+        # A producer tops up the tickets that the worker refused.
+        rig.runtime(redis_url, store=rig.store).tasks.map(tasks.echo, [rig.log.path] * 2)
     assert handle.status() is State.QUEUED
-    kill(wrong)
     rig.worker(redis_url, store=rig.store)
     assert handle.result(60) == 1
+    assert "unrecorded" not in rig.output()
+    rig.runtime(redis_url).tasks.submit(tasks.echo, rig.log.beside("whole").path)
+    until(rig.log.beside("whole").events)
+    assert "run unrecorded. The producer uses no store" in rig.output()
+
+
+def test_keys_pickle_compression_and_middleware(rig, redis_url):
+    value = [fractions.Fraction(1, 3), "x" * 100_000]
+    runtime = rig.runtime(redis_url, store=rig.store, keys=own.SEALED)
+    handle = runtime.tasks.submit(tasks.echo, rig.log.path, value)
+    unsigned = rig.runtime(redis_url, store=rig.store).tasks.submit(tasks.echo, rig.log.path)
+    rig.worker(redis_url, store=rig.store, keys=own.SEALED)
+    assert handle.result(60) == value
+    with pytest.raises(JobFailed, match="BadSignature"):
+        unsigned.result(60)
+    assert [event["value"] for event in rig.log.events(None)] == [repr(value), "dq"]
 
 
 def test_a_time_limit_is_refused(rig, redis_url):

@@ -1,10 +1,5 @@
 import contextlib
-import os
 import secrets
-import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import dramatiq
 import pytest
@@ -58,18 +53,6 @@ class Rig:
         self.cleanup.callback(worker.stop, 5000)
         return worker
 
-    def spawn(self, **options):
-        """Run `app.py` under the `dramatiq` command, in two processes."""
-        command = ["tests.dramatiq_brokers.app", "--processes", "2", "--threads", "1"]
-        process = subprocess.Popen(
-            [sys.executable, "-m", "dramatiq", *command],
-            cwd=Path(__file__).parents[2],
-            env=os.environ | {"BROKER_URL": self.url(**options), "QUEUE": self.queue},
-            start_new_session=True,
-        )
-        self.cleanup.callback(process.wait)
-        self.cleanup.callback(os.killpg, process.pid, signal.SIGKILL)
-
     def dead_letters(self):
         name = f"{self.queue}.XQ"
         match self.engine:
@@ -104,11 +87,20 @@ class Rig:
         )
 
 
-@pytest.fixture(params=SERVERS)
-def rig(request, monkeypatch):
+@pytest.fixture
+def rig_for(monkeypatch):
     monkeypatch.setattr("dramatiq.worker.CONSUMER_RESTART_DELAY_SECS", 0.1)
     monkeypatch.setattr("dramatiq.worker.POST_PROCESS_MESSAGE_RETRY_DELAY_SECS", 0.1)
-    server = request.getfixturevalue(SERVERS[request.param])
+
+    def rig_for(engine, server):
+        rig = Rig(engine, server, cleanup.enter_context(contextlib.ExitStack()))
+        cleanup.callback(server.start)
+        return rig
+
     with contextlib.ExitStack() as cleanup:
-        yield Rig(request.param, server, cleanup)
-        server.start()
+        yield rig_for
+
+
+@pytest.fixture(params=SERVERS)
+def rig(request, rig_for):
+    return rig_for(request.param, request.getfixturevalue(SERVERS[request.param]))

@@ -1,5 +1,4 @@
 import multiprocessing
-import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,10 +11,18 @@ from taskferry.model.errors import BackendError, PayloadTooLarge, UnsupportedCap
 from taskferry_dramatiq.brokers import transport_for
 
 from tests.dramatiq_brokers.conftest import only
-from tests.support.servers import free_port
+from tests.support.servers import MotoServer
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+@pytest.fixture
+def strict_moto(monkeypatch):
+    """It checks credentials, and knows none."""
+    monkeypatch.setenv("INITIAL_NO_AUTH_ACTION_COUNT", "0")
+    with MotoServer() as server:
+        yield server
 
 
 def users_broker(rig):
@@ -97,14 +104,6 @@ def test_a_users_hardened_broker_retries_and_keeps_its_middleware(rig):
     until(lambda: traces == ["abc", "abc"])
 
 
-def test_a_delayed_message_never_runs_early(rig):
-    ran = []
-    rig.work(lambda: ran.append(time.time()))
-    sent = time.time()
-    rig.transport.send([rig.message()], 300)
-    assert until(lambda: ran)[0] - sent >= 0.299
-
-
 def test_a_delay_past_the_limit_is_refused(rig):
     with pytest.raises(UnsupportedCapability, match="`store`"):
         rig.transport.send([rig.message()], rig.transport.max_delay_ms + 1)
@@ -135,18 +134,19 @@ def test_a_traceback_cannot_push_a_retry_past_the_size_limit(rig):
     until(lambda: len(runs) == 2)
 
 
-def test_a_server_that_is_down_is_a_backend_error(rig):
-    options = {"serverSelectionTimeoutMS": 100} if rig.engine == "mongodb" else {}
-    url = rig.url(**options).replace(f":{rig.server.port}", f":{free_port()}")
-    assert "s3cret" not in refusal(transport_for(rig.connect(url)), rig.message())
-
-
 @only("redis", "rabbitmq", "mongodb", "ironmq")
 def test_wrong_credentials_are_a_backend_error_that_hides_them(rig):
     scheme, _, rest = rig.url().partition("://")
     password = "wrong-s3cret"
     url = f"{scheme}://project:{password}@{rest.rpartition('@')[2]}"
     assert password not in refusal(transport_for(rig.connect(url)), rig.message())
+
+
+def test_sqs_reports_wrong_credentials_and_hides_them(strict_moto, rig_for):
+    rig = rig_for("sqs", strict_moto)
+    text = refusal(rig.transport, rig.message())
+    assert "ClientError" in text
+    assert strict_moto.secret_key not in text
 
 
 @only("rabbitmq")

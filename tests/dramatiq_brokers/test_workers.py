@@ -1,6 +1,5 @@
 import multiprocessing
 import os
-import signal
 import threading
 import time
 
@@ -8,10 +7,15 @@ import dramatiq
 import pytest
 from taskferry_dramatiq.brokers import transport_for
 
-from tests.dramatiq_brokers.conftest import only
+from tests.dramatiq_brokers.conftest import SERVERS, only
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+class CurrentProxy(dramatiq.Middleware):
+    def before_process_message(self, broker, message):
+        CurrentProxy.message = message
 
 
 def test_an_exhausted_message_becomes_a_dead_letter(rig):
@@ -32,21 +36,59 @@ def test_an_unreadable_message_becomes_a_dead_letter_and_the_rest_run(rig):
     until(lambda: done.is_set() and rig.dead_letters() == 1)
 
 
-def test_a_message_stays_with_a_live_worker_and_leaves_a_killed_one(rig, tmp_path):
-    starts = tmp_path / "starts"
-    starts.touch()
-    rig.spawn(**({} if rig.engine == "rabbitmq" else {"lease": 2}))
-    rig.transport.send([rig.message(str(starts))])
-    [first] = until(lambda: starts.read_text().split())
-    if rig.engine != "rabbitmq":
-        time.sleep(2.6)  # Nothing is meant to happen, so there is no event to wait for.
-    assert starts.read_text().split() == [first]
-    # The `dramatiq` command stops its other processes when one dies, so a new worker takes over.
-    os.killpg(os.getpgid(int(first)), signal.SIGKILL)
-    again = threading.Event()
-    options = {"lease": 2} if rig.engine == "redis" else {}
-    rig.work(lambda path: again.set(), rig.connect(**options))
-    until(again.is_set)
+def test_a_forgotten_message_is_not_delivered_again_and_leaves_one_dead_letter(rig):
+    rig.transport.send([rig.message()])
+    rig.broker.add_middleware(CurrentProxy())
+    held = []
+
+    def job():
+        message = CurrentProxy.message
+        held.append(rig.transport.forget(message))
+        rig.transport.entomb(rig.queue, message.encode())
+        raise ZeroDivisionError
+
+    worker = rig.work(job, max_retries=0)
+    until(lambda: held)
+    worker.stop()
+    assert (held, until(rig.dead_letters)) == ([True], 1)
+
+
+def test_a_live_worker_keeps_its_message_past_the_lease(request, rig_for):
+    """Every engine with a lease is tried at once, since there is nothing to do but wait."""
+    engines = ["redis", "sqs", "mongodb", "ironmq"]
+    rigs = [rig_for(each, request.getfixturevalue(SERVERS[each])) for each in engines]
+    starts, finish = [], threading.Event()
+
+    def job(engine):
+        starts.append(engine)
+        finish.wait(60)
+
+    for rig in rigs:
+        rig.work(job, rig.connect(lease=3))
+        rig.transport.send([rig.message(rig.engine)])
+    until(lambda: len(starts) >= len(rigs))
+    time.sleep(4)
+    finish.set()
+    assert sorted(starts) == sorted(engines)
+
+
+@only("redis", "rabbitmq", "mongodb", "ironmq")
+def test_a_worker_carries_on_after_its_queue_is_deleted(rig):
+    seen = []
+    rig.transport.send([rig.message("before")])
+    rig.work(lambda when: seen.append(when))
+    until(lambda: seen)
+    match rig.engine:
+        case "redis":
+            rig.broker.flush(rig.queue)
+        case "rabbitmq":
+            rig.broker.channel.queue_delete(rig.queue)
+        case "mongodb":
+            rig.collection().drop()
+        case "ironmq":
+            del rig.server.queues[rig.queue]
+    rig.transport.send([rig.message("after")])
+    until(lambda: seen == ["before", "after"])
 
 
 @only("redis", "rabbitmq", "mongodb", "ironmq")

@@ -113,11 +113,21 @@ class DispatchActor(dramatiq.Actor[[str], None]):
         if DUE in options and options[DUE] > current_millis():
             self.broker.enqueue(message, delay=self._next_hop(options[DUE]))
             return
-        verdict = self.dispatcher.dispatch(body, options.get("retries", 0) + 1)
+        transport, forgotten = self.address.transport, False
+
+        def forget() -> bool:
+            nonlocal forgotten
+            forgotten = transport.forget(message)
+            return forgotten
+
+        verdict = self.dispatcher.dispatch(body, options.get("retries", 0) + 1, forget=forget)
         if verdict.state is State.SCHEDULED:
             options[DUE] = current_millis() + math.ceil(verdict.retry_in * 1000)
             raise dramatiq.Retry(str(verdict.failure), self._next_hop(options[DUE]))
         if verdict.failure is not None:
+            if forgotten:
+                letter = message.queue_name, message.encode()
+                transport.persist("A dead letter", lambda: transport.entomb(*letter))
             raise _GaveUp(str(verdict.failure))
 
     def _next_hop(self, due: int) -> int:

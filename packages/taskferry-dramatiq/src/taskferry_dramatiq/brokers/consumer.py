@@ -71,6 +71,7 @@ class LeasingConsumer(dramatiq.Consumer):
         lock = threading.Lock()
         self._room = threading.Condition(lock)
         self._news = threading.Condition(lock)
+        self._written = threading.Condition(lock)
         # Guarded by the lock:
         self._held: set[Lease] = set()
         self._in_worker: set[Lease] = set()
@@ -86,14 +87,20 @@ class LeasingConsumer(dramatiq.Consumer):
         return self._deliver(self._claimed.popleft()) if self._claimed else None
 
     def ack(self, message: dramatiq.MessageProxy) -> None:
-        message.consumer._settle(message.lease, self._transport.delete)
+        message.consumer._finish(message.lease, self._transport.delete)
 
     def nack(self, message: dramatiq.MessageProxy) -> None:
-        message.consumer._settle(message.lease, self._transport.bury)
+        message.consumer._finish(message.lease, self._transport.bury)
 
     def requeue(self, messages: Iterable[dramatiq.MessageProxy]) -> None:
         for message in messages:
             message.consumer._settle(message.lease, self._transport.release)
+
+    def forget(self, lease: Lease) -> None:
+        """Wait for the keeper to delete the message: only it knows that a receipt is current."""
+        self._settle(lease, self._transport.delete)
+        with self._written:
+            self._written.wait_for(lambda: lease not in self._held)
 
     def close(self) -> None:
         self._release_claimed()
@@ -166,6 +173,10 @@ class LeasingConsumer(dramatiq.Consumer):
             self._transport.put(queue, [lease.body], delay_ms)
             self._transport.delete(queue, [lease])
 
+    def _finish(self, lease: Lease, operation: Operation) -> None:
+        if lease in self._in_worker:  # Otherwise it has been forgotten.
+            self._settle(lease, operation)
+
     def _settle(self, lease: Lease, operation: Operation) -> None:
         with self._room:
             if not self._outcomes:
@@ -206,6 +217,7 @@ class LeasingConsumer(dramatiq.Consumer):
             with self._news:
                 if written:
                     self._held.difference_update(leases)
+                    self._written.notify_all()
                 else:
                     failed.add(operation)
                     self._outcomes.setdefault(operation, []).extend(leases)

@@ -112,9 +112,8 @@ class IronTransport(LeasingTransport):
                 for lease in batch:
                     self._act("DELETE", queue, lease)
 
-    def bury(self, queue: str, leases: Sequence[Lease]) -> None:
-        self.put(xq_name(queue), [lease.body for lease in leases], 0)
-        self.delete(queue, leases)
+    def entomb(self, queue: str, body: bytes) -> None:
+        self.put(xq_name(queue), [body], 0)
 
     def _secrets(self) -> Iterable[str | None]:
         return [self._token]

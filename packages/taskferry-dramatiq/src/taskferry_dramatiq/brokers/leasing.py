@@ -33,9 +33,15 @@ class LeasingTransport(Transport):
     @abstractmethod
     def delete(self, queue: str, leases: Sequence[Lease]) -> None: ...
 
-    @abstractmethod
     def bury(self, queue: str, leases: Sequence[Lease]) -> None:
         """Move messages to the dead letters."""
+        for lease in leases:
+            self.entomb(queue, lease.body)
+        self.delete(queue, leases)
+
+    def forget(self, message: dramatiq.MessageProxy) -> bool:
+        message.consumer.forget(message.lease)
+        return True
 
     def consume(
         self, queue_name: str, prefetch: int = 1, timeout: int = 30_000

@@ -111,10 +111,9 @@ class MongoTransport(LeasingTransport):
     def delete(self, queue: str, leases: Sequence[Lease]) -> None:
         self._quick.get().delete_many(_held(leases))
 
-    def bury(self, queue: str, leases: Sequence[Lease]) -> None:
-        dead = {"queue": xq_name(queue), "died": datetime.now(UTC)}
-        change = {"$set": dead, "$unset": {"token": 1, "due": 1}}
-        self._quick.get().update_many(_held(leases), change)
+    def entomb(self, queue: str, body: bytes) -> None:
+        dead = {"queue": xq_name(queue), "died": datetime.now(UTC), "body": body}
+        self._durable.get().insert_one(dead)
 
     def _secrets(self) -> Iterable[str | None]:
         return self._url_secrets

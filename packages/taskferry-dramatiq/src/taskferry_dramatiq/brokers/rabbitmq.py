@@ -15,17 +15,18 @@ import time
 import types
 import weakref
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import dramatiq
 import pika
 from dramatiq.brokers.rabbitmq import RabbitmqBroker
-from dramatiq.common import q_name
+from dramatiq.common import q_name, xq_name
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from pika.exceptions import AMQPChannelError, AMQPError
 
 from taskferry_dramatiq.brokers.processes import PerProcess
+from taskferry_dramatiq.brokers.rabbitmq_consumer import RabbitConsumer
 from taskferry_dramatiq.brokers.transport import MIB, Parcel, Transport, batches, parcel_size
 from taskferry_dramatiq.brokers.urls import BrokerURL
 
@@ -48,12 +49,30 @@ class RabbitTransport(Transport):
     broker: RabbitmqBroker
     # A delayed message waits unacknowledged, which the server allows for 30 minutes by default.
     max_delay_ms = 25 * 60_000
+    # Seconds after which a delivery is renewed, in time for a `consumer_timeout` of five minutes.
+    renew_after = 240.0
     _capacity = 16 * MIB
     _errors = (AMQPError, AMQPConnectorException)
 
     def __init__(self, broker: RabbitmqBroker) -> None:
         super().__init__(broker)
         self._idle: PerProcess[deque[_Publisher]] = PerProcess(deque)
+        self.stock_consume: Callable[..., Any] = broker.consume
+
+    def publishing_servers(self) -> list[Any]:
+        """The broker's servers, with a limit on how long one may block a publisher."""
+        servers = [copy.copy(server) for server in _servers(self.broker)]
+        for server in servers:
+            if server.blocked_connection_timeout is None:
+                server.blocked_connection_timeout = _BLOCKED_TIMEOUT
+        return servers
+
+    def forget(self, message: dramatiq.MessageProxy) -> bool:
+        consumer: RabbitConsumer = message.consumer
+        return consumer.forget(message)
+
+    def entomb(self, queue: str, body: bytes) -> None:
+        self._write(xq_name(queue), [(dramatiq.Message.decode(body), body)], None)
 
     def close(self) -> None:
         while publisher := self._take_idle():
@@ -66,10 +85,10 @@ class RabbitTransport(Transport):
         for batch in batches(parcels, 1000, 4 * MIB, parcel_size):
             if publisher := self._take_idle():
                 # It may have gone stale, or its queue been deleted. A new one mends both.
-                with contextlib.suppress(*self._failures):
+                with contextlib.suppress(*self.failures):
                     self._publish(publisher, queue, batch)
                     continue
-            self._publish(_Publisher(self.broker), queue, batch)
+            self._publish(_Publisher(self), queue, batch)
 
     def _take_idle(self) -> "_Publisher | None":
         with contextlib.suppress(IndexError):
@@ -96,8 +115,7 @@ class RabbitTransport(Transport):
             broker.confirm_delivery = True
             broker.state = threading.local()  # Channels that are already open do not confirm.
         os.register_at_fork(after_in_child=functools.partial(_after_fork, weakref.ref(broker)))
-        consume = broker.consume
-        self._override("consume", lambda *args, **kwargs: _Consumer(consume(*args, **kwargs)))
+        self._override("consume", functools.partial(RabbitConsumer, self))
         self._keep_retries(broker.enqueue)
 
 
@@ -121,16 +139,13 @@ class _Publisher:
     pika's blocking confirms would cost a round trip and a disk sync for every message.
     """
 
-    def __init__(self, broker: RabbitmqBroker) -> None:
+    def __init__(self, transport: RabbitTransport) -> None:
         # A private copy declares queues exactly as the broker would, unseen by its workers.
-        own: Any = copy.copy(broker)
+        own: Any = copy.copy(transport.broker)
         _forget_connections(own, types.SimpleNamespace())
         own.middleware, own.confirm_delivery = [], False
         own.queues, own.queues_pending, own.delay_queues = set(), set(), set()
-        own.parameters = [copy.copy(server) for server in _servers(broker)]
-        for server in own.parameters:
-            if server.blocked_connection_timeout is None:
-                server.blocked_connection_timeout = _BLOCKED_TIMEOUT
+        own.parameters = transport.publishing_servers()
         self._broker = own
         self._channel: Any = None
         self._returned = False
@@ -159,31 +174,3 @@ class _Publisher:
 
     def _on_return(self, *details: object) -> None:
         self._returned = True
-
-
-class _Consumer(dramatiq.Consumer):
-    """Settles only what it delivered.
-
-    Delivery tags start again on each connection, so a job that outlived the last one would
-    otherwise acknowledge some other message. The server has already requeued that job's own.
-    """
-
-    def __init__(self, inner: dramatiq.Consumer) -> None:
-        self._inner = inner
-
-    def __next__(self) -> dramatiq.MessageProxy | None:
-        message = next(self._inner)
-        if message is not None:
-            vars(message)["consumer"] = self
-        return message
-
-    def ack(self, message: dramatiq.MessageProxy) -> None:
-        if message.consumer is self:
-            self._inner.ack(message)
-
-    def nack(self, message: dramatiq.MessageProxy) -> None:
-        if message.consumer is self:
-            self._inner.nack(message)
-
-    def close(self) -> None:
-        self._inner.close()

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import dramatiq
 import redis
 from dramatiq.brokers.redis import RedisBroker
-from dramatiq.common import current_millis, q_name
+from dramatiq.common import current_millis, q_name, xq_name
 
 from taskferry_dramatiq.brokers.transport import (
     MIB,
@@ -46,6 +46,12 @@ _ACK = """
 for _, id in ipairs(ARGV) do
     if redis.call("srem", KEYS[1], id) > 0 then redis.call("hdel", KEYS[2], id) end
 end
+"""
+# An id with no message is never requeued. It stays, so that this can be repeated.
+_FORGET = """
+if redis.call("sismember", KEYS[1], ARGV[1]) == 0 then return 0 end
+redis.call("hdel", KEYS[2], ARGV[1])
+return 1
 """
 
 # A busy consumer waits up to this many seconds for half its prefetch to be free.
@@ -80,6 +86,24 @@ class RedisTransport(Transport):
         super().__init__(broker)
         self._enqueue = broker.client.register_script(_ENQUEUE)
         self.acknowledge = broker.client.register_script(_ACK)
+        self._forget = broker.client.register_script(_FORGET)
+
+    def keys(self, queue: str) -> list[str]:
+        """The set of ids that this worker has fetched, and the hash of messages."""
+        namespace, worker = self.broker.namespace, self.broker.broker_id
+        return [f"{namespace}:__acks__.{worker}.{queue}", f"{namespace}:{queue}.msgs"]
+
+    def forget(self, message: dramatiq.MessageProxy) -> bool:
+        keys, id = self.keys(message.queue_name), message.options[_ID]
+        return bool(self.persist("A job", lambda: self._forget(keys, [id])))
+
+    def entomb(self, queue: str, body: bytes) -> None:
+        dead = f"{self.broker.namespace}:{xq_name(queue)}"
+        id = dramatiq.Message.decode(body).options[_ID]
+        with self.broker.client.pipeline() as both:
+            both.zadd(dead, {id: current_millis()})
+            both.hset(f"{dead}.msgs", id, body)
+            both.execute()
 
     def close(self) -> None:
         self.broker.client.connection_pool.disconnect(inuse_connections=False)
@@ -89,7 +113,8 @@ class RedisTransport(Transport):
 
     def _address(self, message: Message, delay_ms: int | None) -> Message:
         # `message.copy` is slow enough to matter in a bulk send.
-        fields = vars(message) | {"options": {**message.options, _ID: os.urandom(16).hex()}}
+        fields = vars(message).copy()
+        fields["options"] = {**message.options, _ID: os.urandom(16).hex()}
         return super()._address(dramatiq.Message(**fields), delay_ms)
 
     def _write(self, queue: str, parcels: Sequence[Parcel], delay_ms: int | None) -> None:
@@ -130,11 +155,11 @@ class _Consumer(dramatiq.Consumer):
         self._transport = transport
         self._queue = queue
         self._inner: Any = inner
-        namespace, worker = transport.broker.namespace, transport.broker.broker_id
-        self._fetched = f"{namespace}:__acks__.{worker}.{queue}"
-        self._bodies = f"{namespace}:{queue}.msgs"
-        self._finished: deque[str] = deque()
-        self._acknowledging = threading.Lock()
+        self._fetched, self._bodies = transport.keys(queue)
+        self._finished: deque[str] = previous._finished if previous else deque()
+        self._acknowledging: threading.Lock = (
+            previous._acknowledging if previous else threading.Lock()
+        )
         self._roomy = threading.Event()
         self._must_recover = previous is not None
         still_running = previous is not None and queue == q_name(queue)
@@ -158,27 +183,23 @@ class _Consumer(dramatiq.Consumer):
         return message
 
     def ack(self, message: dramatiq.MessageProxy) -> None:
-        """Return once Redis knows. Threads that finish together share one round trip."""
-        id = message.options[_ID]
-        self._finished.append(id)
-        try:
-            with self._acknowledging:
-                if self._finished:
-                    self._call(self._write_acks)
-        finally:
-            self._inner.queued_message_ids.discard(message.message_id)
-        self._in_hand.discard(id)
+        """Write it now, or leave it for the next round trip of a thread that is already writing."""
+        self._finished.append(message.options[_ID])
+        self._inner.queued_message_ids.discard(message.message_id)
         if not self._roomy.is_set() and self._half_empty():
             self._roomy.set()
+        while self._finished and self._acknowledging.acquire(blocking=False):
+            try:
+                self._write_acks()
+            finally:
+                self._acknowledging.release()
 
     def _write_acks(self) -> None:
-        ids = [self._finished.popleft() for _ in range(len(self._finished))]
-        try:
-            self._transport.acknowledge([self._fetched, self._bodies], ids)
-        except BaseException:
-            # Whoever waits behind this thread must not take its own as written.
-            self._finished.extend(set(ids))
-            raise
+        """After an error the ids stay, and Dramatiq has this thread try again."""
+        ids = list(self._finished)
+        self._call(self._transport.acknowledge, [self._fetched, self._bodies], ids)
+        for _ in ids:
+            self._in_hand.discard(self._finished.popleft())
 
     def _half_empty(self) -> bool:
         return bool(self._inner.outstanding_message_count <= self._inner.prefetch // 2)

@@ -135,13 +135,11 @@ class SQSTransport(LeasingTransport):
     def delete(self, queue: str, leases: Sequence[Lease]) -> None:
         self._settle("delete_message_batch", queue, leases)
 
-    def bury(self, queue: str, leases: Sequence[Lease]) -> None:
-        for lease in leases:
-            body = base64.b64encode(lease.body)
-            # Foreign text was never base64, and may be too long to become so.
-            fits = len(body) <= self.broker.max_message_size
-            self._send(queue + _DEAD, [{"MessageBody": (body if fits else lease.body).decode()}])
-        self.delete(queue, leases)
+    def entomb(self, queue: str, body: bytes) -> None:
+        encoded = base64.b64encode(body)
+        # Foreign text was never base64, and may be too long to become so.
+        fits = len(encoded) <= self.broker.max_message_size
+        self._send(queue + _DEAD, [{"MessageBody": (encoded if fits else body).decode()}])
 
     def _broken_rule(self, name: str) -> str | None:
         if "." in name or name.endswith(_DEAD):

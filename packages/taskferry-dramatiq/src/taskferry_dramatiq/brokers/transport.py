@@ -43,7 +43,7 @@ class Transport(ABC):
     def __init__(self, broker: dramatiq.Broker) -> None:
         self.broker = broker
         common = (OSError, dramatiq.BrokerError, BackendError)
-        self._failures: tuple[type[Exception], ...] = (*self._errors, *common)
+        self.failures: tuple[type[Exception], ...] = (*self._errors, *common)
         self._hardened = False
         self._checked_queues: set[str] = set()
 
@@ -79,6 +79,27 @@ class Transport(ABC):
         for message in messages:
             self.check_queue(message.queue_name)
         self._deliver(messages, delay_ms if delay_ms and delay_ms > 0 else None, self.max_bytes)
+
+    @abstractmethod
+    def forget(self, message: dramatiq.MessageProxy) -> bool:
+        """Make sure that the engine never delivers this again, before it runs.
+
+        False means that this worker has lost the message, and must not run it. Rejecting a
+        forgotten message does nothing: it takes `entomb` to leave a dead letter.
+        """
+
+    @abstractmethod
+    def entomb(self, queue: str, body: bytes) -> None:
+        """Add an encoded message to the queue's dead letters."""
+
+    def persist(self, what: str, action: Callable[[], T]) -> T:
+        """Repeat the action until the engine is there to take it."""
+        while True:
+            try:
+                return action()
+            except self.failures as error:
+                logger.warning("%s is waiting for the broker: %s", what, self.describe(error))
+                time.sleep(1)
 
     def close(self) -> None:  # noqa: B027
         """Close the connections that this transport opened. It reopens them if used again."""
@@ -129,7 +150,7 @@ class Transport(ABC):
         for queue, parcels in queues.items():
             try:
                 self._write(queue, parcels, delay_ms)
-            except self._failures as error:
+            except self.failures as error:
                 raise BackendError(
                     f"Could not send to the queue {queue!r} on {self.engine} "
                     f"({self.describe(error)}). Check that the server is up, that the queue "
@@ -153,15 +174,11 @@ class Transport(ABC):
                 return enqueue(message, delay=delay)
             if len(message.encode()) > self.max_bytes:
                 message.options.pop("traceback", None)
-            while True:
-                try:
-                    return enqueue(message, delay=delay)
-                except self._failures as error:
-                    logger.warning("A retry is waiting for the broker: %s", self.describe(error))
-                    time.sleep(1)
-                except Exception:
-                    message.fail()  # A dead letter rather than a loss.
-                    raise
+            try:
+                return self.persist("A retry", lambda: enqueue(message, delay=delay))
+            except Exception:
+                message.fail()  # A dead letter rather than a loss.
+                raise
 
         self._override("enqueue", persistent_enqueue)
 
@@ -174,6 +191,13 @@ class PlainTransport(Transport):
     def __init__(self, broker: dramatiq.Broker) -> None:
         super().__init__(broker)
         self.engine = type(broker).__name__
+
+    def forget(self, message: dramatiq.MessageProxy) -> bool:
+        """Dramatiq's interface has no way to, so the message is settled after it runs."""
+        return True
+
+    def entomb(self, queue: str, body: bytes) -> None:
+        """Nothing was forgotten, so rejecting the message does this."""
 
     def _harden(self) -> None:
         """Nothing is known that could be made safer."""

@@ -19,7 +19,8 @@ from taskferry.run.runner import stored_arguments
 from taskferry.store.store import Store
 from taskferry.wire.envelope import Envelope, unwrap, wrap_job
 from taskferry.wire.seals import seal_job
-from taskferry.worker.dispatcher import Dispatcher, message_body
+from taskferry.worker.delivery import message_body
+from taskferry.worker.dispatcher import Dispatcher
 from taskferry.worker.setup import Setup
 
 

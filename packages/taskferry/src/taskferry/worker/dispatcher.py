@@ -3,33 +3,28 @@
 import logging
 import os
 import threading
-import time
 from collections.abc import Callable, Coroutine, Iterable
 from contextvars import copy_context
 from functools import cached_property, partial
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Protocol
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from taskferry.backend import Backend
 from taskferry.model.capability import Capability
-from taskferry.model.claim import Incident
-from taskferry.model.errors import BackendError, ConfigError, JobExpired
+from taskferry.model.errors import BackendError, ConfigError
 from taskferry.model.failure import Failure
-from taskferry.model.job import Outcome
 from taskferry.model.names import import_object
-from taskferry.model.policy import DEFAULT_ATTEMPTS, MAX_LOSSES, NO_POLICY, Policy
+from taskferry.model.policy import DEFAULT_ATTEMPTS
 from taskferry.model.state import State
-from taskferry.run.context import RunningJob, Site
-from taskferry.run.middleware import announce
+from taskferry.run.context import Site
 from taskferry.run.registry import FunctionRegistry
-from taskferry.run.runner import Runner, complete_policy, failure_of
+from taskferry.run.runner import Runner, complete_policy
 from taskferry.store.store import Store
-from taskferry.wire.envelope import Envelope, Ticket, unwrap
+from taskferry.wire.envelope import Ticket, unwrap
 from taskferry.wire.sealer import Sealer
-from taskferry.wire.seals import open_job
+from taskferry.worker.delivery import Delivery, Verdict, message_body
 from taskferry.worker.setup import Settings, Setup
 
 if TYPE_CHECKING:
@@ -37,6 +32,8 @@ if TYPE_CHECKING:
 
     from taskferry.worker.loop import JobLoop
     from taskferry.worker.ticketing import Lodger
+
+__all__ = ["Dispatcher", "Verdict"]
 
 log = logging.getLogger("taskferry.worker")
 
@@ -47,37 +44,6 @@ class Host(Protocol):
     """A runtime, as a dispatcher needs it."""
 
     def engine_setup(self, engine: str, backend: str | None) -> Setup: ...
-
-
-class Verdict(Struct, frozen=True):
-    """What the engine should do with a message.
-
-    `SUCCEEDED`: acknowledge it. `SCHEDULED`: deliver it again after `retry_in` seconds, as the
-    next attempt. `FAILED`, `EXPIRED` or `CANCELLED`: never deliver it again.
-    """
-
-    state: State
-    retry_in: float = 0.0
-    failure: Failure | None = None
-
-
-_DONE = Verdict(State.SUCCEEDED)
-
-
-class _Delivery(Struct):
-    """A message on its way through: what is known so far, for the verdict if it stops there."""
-
-    attempt: int
-    losses: int
-    id: str = "?"
-    task: str = "?"
-    queue: str = "?"
-    policy: Policy = NO_POLICY
-    job: RunningJob | None = None
-
-
-class _Lost(Exception):
-    """The job has lost as many workers as it may."""
 
 
 class _ForeignTicket(Exception):
@@ -118,6 +84,7 @@ class Dispatcher:
         self._lodger: Lodger | None = None
         self._loop: JobLoop | None = None
         self._stopping = False
+        self._warned = False
 
     @cached_property
     def setup(self) -> Setup:
@@ -202,16 +169,18 @@ class Dispatcher:
         id: str | None = None,
         cancelled: Callable[[], bool] | None = None,
         losses: int = 0,
+        forget: Callable[[], bool] | None = None,
     ) -> Verdict:
         """Run one message on this thread. Whatever its job does, this only returns.
 
         `id` is the one that `Backend.send` returned, if it made its own. `cancelled` answers
         `current_job().cancelled`. `attempt` counts from 1 and past failures; `losses` counts the
-        starts that a dead worker cut short, if the engine knows.
+        starts that a dead worker cut short, if the engine knows. If it does not, `forget` is called
+        before a job that must never start twice: it acknowledges the message, or returns False.
         """
-        delivery = _Delivery(attempt, losses)
+        delivery = Delivery(attempt, losses, self.default_attempts, id, cancelled, forget)
         try:
-            call = copy_context().run(self._begin, body, delivery, id, cancelled)
+            call = copy_context().run(self._begin, body, delivery)
             if call is not None:
                 self._run_on_loop(call)
         except BaseException as error:
@@ -231,9 +200,9 @@ class Dispatcher:
         """`dispatch` for an engine that runs on an event loop, which this never blocks."""
         import asyncio
 
-        delivery = _Delivery(attempt, losses)
+        delivery = Delivery(attempt, losses, self.default_attempts, id, cancelled)
         try:
-            call = await _on_thread(executor, partial(self._begin, body, delivery, id, cancelled))
+            call = await _on_thread(executor, partial(self._begin, body, delivery))
             if call is not None:
                 await call
         except BaseException as error:
@@ -257,9 +226,7 @@ class Dispatcher:
             return False  # Dispatching it will report why.
         return policy.runs_once(self.default_attempts)
 
-    def _begin(
-        self, body: str, delivery: _Delivery, id: str | None, cancelled: Callable[[], bool] | None
-    ) -> Call | None:
+    def _begin(self, body: str, delivery: Delivery) -> Call | None:
         """Run all that is synchronous, and return the coroutine that remains, if any."""
         if self._started_in != os.getpid():
             self.start()
@@ -267,26 +234,14 @@ class Dispatcher:
         if isinstance(message, Ticket):
             self._redeem(message)
             return None
-        job = self._open(message, delivery, id or message.id)
-        job.stop_probe = cancelled
-        delivery.job = job
-        value = self.setup.runner.call(job)
+        setup = self.setup
+        job = delivery.open(message, setup.runner, self._site)
+        if setup.store and not self._warned:
+            # Messages from before the store was added must still run.
+            self._warned = True
+            log.error("Jobs such as %s run unrecorded. %s", job.id, self._disagreement("no store"))
+        value = setup.runner.call(job)
         return value if type(value) is CoroutineType else None
-
-    def _open(self, envelope: Envelope, delivery: _Delivery, id: str) -> RunningJob:
-        runner = self.setup.runner
-        delivery.id, delivery.task, delivery.queue = id, envelope.task, envelope.queue
-        body = message_body(runner.sealer, envelope)
-        run = delivery.attempt + delivery.losses
-        if envelope.expires_at and run == 1 and time.time() >= envelope.expires_at:
-            raise JobExpired(f"Job {id} did not start before its deadline.")
-        target = runner.registry.resolve(envelope.task)
-        delivery.policy = complete_policy(envelope.policy, target, self._site)
-        if delivery.losses and (
-            delivery.losses >= MAX_LOSSES or delivery.policy.runs_once(self.default_attempts)
-        ):
-            raise _Lost
-        return runner.open(id, target, body, envelope.queue, run, self._site)
 
     def _redeem(self, ticket: Ticket) -> None:
         store = self.setup.store
@@ -306,39 +261,11 @@ class Dispatcher:
             self._loop = self._loop or JobLoop()
         self._loop.run(call)
 
-    def _judge(self, delivery: _Delivery, error: BaseException | None) -> Verdict:
-        job = delivery.job
-        if job is not None and job.stop_noticed:
-            return Verdict(State.CANCELLED)
-        if error is None:
-            return _DONE
+    def _judge(self, delivery: Delivery, error: BaseException | None) -> Verdict:
         if isinstance(error, _ForeignTicket):
             log.error("Refused a ticket, whose jobs stay in their store. %s", error)
             return Verdict(State.FAILED, 0.0, Failure("ConfigError", str(error), permanent=True))
-        failure = failure_of(error, job)
-        state, outcome, wait = State.FAILED, Outcome.FAILED, None
-        run = delivery.attempt + delivery.losses
-        if isinstance(error, _Lost):
-            failure = Failure.lost(f"{delivery.losses} of the job's runs ended with their process")
-            outcome, run = Outcome.LOST, run - 1
-        elif job is None and isinstance(error, JobExpired | ConfigError):
-            state = State.EXPIRED if isinstance(error, JobExpired) else State.FAILED
-            failure = Failure(failure.type, failure.message, permanent=True)
-        else:
-            wait = delivery.policy.retry_in(failure, delivery.attempt, self.default_attempts)
-        about = delivery.id, delivery.task, delivery.queue, run
-        middleware = self.setup.runner.middleware if self._started_in else ()
-        announce(Incident(*about, outcome, failure, wait), middleware)
-        return (
-            Verdict(state, 0.0, failure)
-            if wait is None
-            else Verdict(State.SCHEDULED, wait, failure)
-        )
-
-
-def message_body(sealer: Sealer, envelope: Envelope) -> bytes:
-    """The job's packed arguments, once its signature has been checked."""
-    return open_job(sealer, envelope.payload, envelope.id, envelope.task, envelope.policy)
+        return delivery.judge(error, self.setup.runner.middleware if self._started_in else ())
 
 
 async def _on_thread(executor: "Executor | None", begin: Callable[[], Call | None]) -> Call | None:
