@@ -68,12 +68,16 @@ class StoreDestination(Destination):
             check_route(self.setup.engine, self.store, queue)
 
     def send(self, plan: Plan, body: bytes, connection: object) -> str:
-        if connection is None and (connection := self.store.dialect.ambient_connection()) is None:
+        if connection is None:
+            connection = self.store.dialect.ambient_connection()
+        # A key may have to wait for another transaction, which must hold up no other job.
+        if connection is None and plan.dedup_key is None:
             return self._outbox.send(plan, body)
         return self._write_letters((Letter(plan, body),), connection)[0]
 
     async def asend(self, plan: Plan, body: bytes, connection: object) -> str:
-        if connection is None and self.store.dialect.ambient_connection() is None:
+        alone = connection is not None or plan.dedup_key is not None
+        if not alone and self.store.dialect.ambient_connection() is None:
             return await self._outbox.asend(plan, body)
         return await super().asend(plan, body, connection)
 
@@ -97,10 +101,8 @@ class StoreDestination(Destination):
         written = [""] * len(letters)
         for plan, indexes in alike.items():
             bodies = [letters[index].body for index in indexes]
-            # Letters with one dedup key are one job.
-            own = enqueue(db, self.sealer, plan, bodies[:1] if plan.dedup_key else bodies)
-            for position, index in enumerate(indexes):
-                written[index] = ids.show(own[0 if plan.dedup_key else position])
+            for index, id in zip(indexes, enqueue(db, self.sealer, plan, bodies), strict=True):
+                written[index] = ids.show(id)
         return written
 
     def send_many(

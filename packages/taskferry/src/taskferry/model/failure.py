@@ -6,7 +6,7 @@ from types import FrameType
 from msgspec import Struct
 
 from taskferry.model.names import qualified_name
-from taskferry.model.text import storable
+from taskferry.model.text import LONGEST_NAME, storable
 
 _LONGEST_MESSAGE = 4_000
 _LONGEST_TRACEBACK = 32_000
@@ -41,7 +41,7 @@ class Failure(Struct, frozen=True):
         except BaseException:
             trace = "".join(traceback.format_tb(frames))
         return cls(
-            kind.__name__,
+            storable(kind.__name__, LONGEST_NAME),
             storable(message, _LONGEST_MESSAGE),
             storable(trace, _LONGEST_TRACEBACK),
             tuple(map(qualified_name, kind.__mro__[:-1])),
