@@ -84,6 +84,16 @@ def test_a_hook_sees_every_kind_of_end(runtime, kit):
     assert seen == [("succeeded", 7), ("expired", None), ("cancelled", None), ("skipped", None)]
 
 
+def test_a_requeue_withdraws_the_hooks_that_have_not_started(runtime, kit):
+    hooked = unless_exists.using(hook=describe)
+    group = Workflow.chain(hooked, hooked, args=["missing", "missing"]).submit_all(runtime)
+    group[0].cancel()
+    runtime.jobs.requeue(group[0])
+    kit.drain()
+    ran = [job.result[:2] for job in kit.jobs(describe, state="succeeded")]
+    assert ran == [(handle.id, "succeeded") for handle in group]
+
+
 @pytest.mark.parametrize("end", ["failed", "cancelled", "expired"])
 def test_requeueing_a_parent_resumes_only_its_branch(runtime, kit, fault, end):
     flow = Workflow("branches")
