@@ -55,7 +55,7 @@ class Address:
         cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
         message = f"Cannot use {self.location}: {cause}."
         if isinstance(error, errors.UniqueViolation | errors.DeadlockDetected):
-            return Conflict(f"{message} Nothing was written. Try again.")
+            return Conflict(f"{message} Nothing was written. Try again in a new transaction.")
         if isinstance(error, errors.UndefinedTable):
             return SchemaError(f"{message} {Dialect.migrate_hint}")
         return BackendError(f"{message} {_REMEDIES.get(type(error), remedy)}".strip())

@@ -19,7 +19,7 @@ SQL_TYPES = {int: "bigint[]", float: "float8[]", str: "text[]", bytes: "bytea[]"
 
 
 class Array:
-    """A parameter, which the statement must cast to `SQL_TYPES[kind]`."""
+    """A parameter, which the statement must take as a `SQL_TYPES[kind]`."""
 
     def __init__(self, kind: type, values: Sequence[Any], encoding: str = "utf-8") -> None:
         if kind is str:

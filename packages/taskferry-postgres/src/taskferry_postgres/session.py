@@ -14,7 +14,7 @@ from taskferry_postgres.arrays import SQL_TYPES, Array, kind_of
 CHANNEL = "taskferry"
 
 _TOKENS = {
-    "ids": "= ANY(?::bigint[])",
+    "ids": "= ANY(?)",
     "for_update": "FOR UPDATE",
     "skip_locked": "FOR UPDATE SKIP LOCKED",
     "for_key_share": "FOR KEY SHARE",
@@ -138,8 +138,9 @@ class PostgresSession(Session):
             ]
             start += step
 
-    def ids(self, values: Iterable[int]) -> object:
-        return Array(int, list(values))
+    def ids(self, values: Iterable[Any]) -> object:
+        keys = list(values)
+        return Array(kind_of(keys[:1]) or int, keys, self._link.encoding)
 
     def tables(self) -> set[str]:
         rows = self.rows(

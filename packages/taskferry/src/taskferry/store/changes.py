@@ -4,6 +4,7 @@ Each function takes a modest number of ids, and checks again under lock that the
 """
 
 from collections.abc import Collection, Sequence
+from operator import itemgetter
 
 from taskferry.model import ids
 from taskferry.model.claim import Link
@@ -89,11 +90,12 @@ def _still_needed(db: Session, rows: Sequence[Row]) -> set[int]:
     going = {row[0] for row in rows}
     edges = db.rows(
         """SELECT parent, child, position, (SELECT state FROM taskferry_jobs WHERE id = child)
-        FROM taskferry_edges WHERE parent {ids} ORDER BY child DESC""",
+        FROM taskferry_edges WHERE parent {ids}""",
         db.ids(parents),
     )
     needed: set[int] = set()
-    for parent, child, position, state in edges:
+    # Children before their parents.
+    for parent, child, position, state in sorted(edges, key=itemgetter(1), reverse=True):
         stays = child not in going or child in needed
         if stays and state != "succeeded" and (position < 0 or parents[parent] == "succeeded"):
             needed.add(parent)

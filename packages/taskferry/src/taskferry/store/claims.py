@@ -16,6 +16,8 @@ BATCH = 0.008
 _INLINE_PAYLOAD = 4096
 _BYTES_PER_SECOND = 200e6
 _MOST_PARKED = 5000
+# Each queue costs two statements, so a full batch comes from this many, and the next from others.
+_QUEUES_AT_ONCE = 8
 
 _CANDIDATES = f"""SELECT id, task, policy, attempt + 1,
     CASE WHEN length(payload) <= {_INLINE_PAYLOAD} THEN CAST(payload AS {{blob}}) END,
@@ -60,14 +62,14 @@ def claim(db: Session, worker: str, appetite: Appetite) -> Haul:
     ready = queues.with_queued_jobs(db, appetite.queues)
     ready.sort(key=lambda queue: queue <= appetite.after)
     picker = _Picker(db, worker, appetite)
-    after, dry = appetite.after, True
+    after, dry, least = appetite.after, True, appetite.count // _QUEUES_AT_ONCE
     for turn, queue in enumerate(ready):
         left = appetite.count - len(picker.claims)
         if left <= 0 or picker.full:
             dry = False
             break
         before = len(picker.claims)
-        dry &= picker.pick(queue, -(-left // (len(ready) - turn)))
+        dry &= picker.pick(queue, min(max(-(-left // (len(ready) - turn)), least), left))
         after = queue if len(picker.claims) > before else after
     picker.close()
     return Haul(picker.claims, dry, picker.full, after)
@@ -104,6 +106,10 @@ class _Picker:
         """Claim, park or expire the rows in order, until the appetite is met."""
         db, costs, now = self._db, self._appetite.costs, self._db.now()
         unusual = self._details([row[0] for row in rows if row[5] < 0])
+        policies = map(readable_policy, {row[2] for row in rows})
+        if keys := [each.limit.key for each in policies if each.limit]:
+            self._gate = self._gate or limits.Gate(db)
+            self._gate.load(keys)
         taken: list[Claim] = []
         parked, expired = [], []
         slots, seconds = self._slots, self._seconds
@@ -127,11 +133,9 @@ class _Picker:
             if seconds <= 0 or (cost >= BATCH and (slots <= 0 or suspect > self._suspects)):
                 self.full = True
                 break
-            if limit:
-                self._gate = self._gate or limits.Gate(db)
-                if not self._gate.admit(limit):
-                    parked.append(id)
-                    continue
+            if limit and self._gate and not self._gate.admit(limit):
+                parked.append(id)
+                continue
             if cost >= BATCH:
                 cost = BATCH
                 slots -= 1

@@ -60,8 +60,8 @@ class Session(ABC):
         """
 
     @abstractmethod
-    def ids(self, values: Iterable[int]) -> object:
-        """The parameter for `{ids}`."""
+    def ids(self, values: Iterable[Any]) -> object:
+        """The parameter for `{ids}`: any number of integers, or at least one string."""
 
     @abstractmethod
     def tables(self) -> set[str]:

@@ -87,19 +87,31 @@ def enqueue_workflow(db: Session, sealer: Sealer, name: str, steps: Sequence[Ste
     for parent in {parent for step in steps for parent in step.parents}:
         links[parent] |= Link.CHILDREN
 
-    # Steps with one plan go in one statement, wherever they stand in the graph.
+    # Steps that set the same columns go in one statement, wherever they stand in the graph.
+    kinds = [(step.plan, bool(step.parents)) for step in steps]
+    planned = {
+        (plan, waits): _columns(db, plan) | ({"state": "waiting"} if waits else {})
+        for plan, waits in set(kinds)
+    }
+    rows = [planned[kind] for kind in kinds]
     alike = defaultdict(list)
-    for index, step in enumerate(steps):
-        alike[step.plan, bool(step.parents)].append(index)
+    for index, row in enumerate(rows):
+        alike[tuple(row)].append(index)
     db.run("INSERT INTO taskferry_workflows VALUES (?, ?, ?)", batch, name, db.now())
-    for (plan, waits), indexes in alike.items():
-        shared = _columns(db, plan) | {"batch": batch} | ({"state": "waiting"} if waits else {})
+    for fields, indexes in alike.items():
         columns: dict[str, Sequence[object]] = {
             "id": [members[index] for index in indexes],
             "links": [links[index] for index in indexes],
             "pending": [len(steps[index].parents) for index in indexes],
             "payload": [payloads[index] for index in indexes],
         }
+        shared: dict[str, object] = {"batch": batch}
+        for field in fields:
+            values = [rows[index][field] for index in indexes]
+            if len(set(values)) == 1:
+                shared[field] = values[0]
+            else:
+                columns[field] = values
         db.insert("taskferry_jobs", shared, columns)
     if edges:
         names = ("child", "position", "parent")

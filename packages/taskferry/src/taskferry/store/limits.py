@@ -6,12 +6,12 @@ limit full is parked: it stays queued, but out of the way of claims until there 
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 
 from taskferry.model.limit import Limit
-from taskferry.store.dialect import Session, Topic
+from taskferry.store.dialect import Row, Session, Topic
 from taskferry.store.schema import earliest
 
 # Starts this close together, as a share of the rate's period, share an entry in the log.
@@ -47,9 +47,18 @@ class Gate:
         )
         self._running = Counter(key for (key,) in running)
 
+    def load(self, names: Iterable[str]) -> None:
+        """Read the keys that `admit` may be asked about."""
+        new = {name: _Key() for name in names if name not in self._keys}
+        self._keys |= new
+        for name, starts, crowded, wake_at in _stored(self._db, new):
+            log = msgspec.json.decode(starts, type=list[tuple[float, int]])
+            recent = [entry for entry in log if entry[0] > self._now]
+            self._keys[name] = _Key(recent, bool(crowded), wake_at)
+
     def admit(self, limit: Limit) -> bool:
         """Take a permit, or note that a job is about to be parked behind the limit."""
-        key = self._keys.get(limit.key) or self._load(limit.key)
+        key = self._keys[limit.key]
         room = (
             math.inf if limit.concurrency is None else limit.concurrency - self._running[limit.key]
         )
@@ -68,32 +77,23 @@ class Gate:
         return True
 
     def close(self) -> None:
+        changed = {name: key for name, key in self._keys.items() if key.changed}
+        if changed:
+            self._db.run("DELETE FROM taskferry_limits WHERE name {ids}", self._db.ids(changed))
+            keys = changed.values()
+            columns: dict[str, Sequence[object]] = {
+                "name": list(changed),
+                "starts": [msgspec.json.encode(key.starts).decode() for key in keys],
+                "crowded": [int(key.crowded) for key in keys],
+                "wake_at": [key.wake_at for key in keys],
+                "idle_at": [max(key.starts, default=(self._now,))[0] for key in keys],
+            }
+            self._db.insert("taskferry_limits", {}, columns)
+            if any(key.wake_at is not None for key in keys):
+                self._db.wake(Topic.NEWS)
         for name, key in self._keys.items():
-            if key.changed:
-                self._db.run(
-                    """INSERT INTO taskferry_limits VALUES (?, ?, ?, ?, ?) ON CONFLICT (name)
-                    DO UPDATE SET starts = excluded.starts, crowded = excluded.crowded,
-                    wake_at = excluded.wake_at, idle_at = excluded.idle_at""",
-                    name,
-                    msgspec.json.encode(key.starts).decode(),
-                    int(key.crowded),
-                    key.wake_at,
-                    max((until for until, _ in key.starts), default=self._now),
-                )
-                if key.wake_at is not None:
-                    self._db.wake(Topic.NEWS)
             if key.crowded and key.room > 0:
                 _unpark(self._db, name, int(min(key.room, 500)))
-
-    def _load(self, name: str) -> _Key:
-        key = self._keys[name] = _Key()
-        for starts, crowded, key.wake_at in self._db.rows(
-            "SELECT starts, crowded, wake_at FROM taskferry_limits WHERE name = ?", name
-        ):
-            log = msgspec.json.decode(starts, type=list[tuple[float, int]])
-            key.starts = [entry for entry in log if entry[0] > self._now]
-            key.crowded = bool(crowded)
-        return key
 
     def _log_start(self, key: _Key, period: float) -> None:
         # Rounding up keeps the log short, and can only make the limit stricter.
@@ -106,6 +106,11 @@ class Gate:
             key.wake_at = key.starts[0][0]
 
 
+def _stored(db: Session, names: Collection[str]) -> Sequence[Row]:
+    query = "SELECT name, starts, crowded, wake_at FROM taskferry_limits WHERE name {ids}"
+    return db.rows(query, db.ids(names)) if names else ()
+
+
 def park(db: Session, jobs: Collection[int]) -> None:
     db.run("UPDATE taskferry_jobs SET parked = 1 WHERE id {ids}", db.ids(jobs))
 
@@ -115,9 +120,9 @@ def vacate(db: Session, keys: Iterable[str | None]) -> None:
     freed = Counter(key for key in keys if key is not None)
     if freed:
         db.lock("limits")
-    for name, count in freed.items():
-        if db.value("SELECT crowded FROM taskferry_limits WHERE name = ?", name):
-            _unpark(db, name, count)
+    for name, _, crowded, _ in _stored(db, freed):
+        if crowded:
+            _unpark(db, name, freed[name])
 
 
 def wake_due(db: Session) -> None:

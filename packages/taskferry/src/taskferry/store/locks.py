@@ -14,7 +14,7 @@ def workflows_of(db: Session, jobs: Collection[int]) -> None:
     if jobs:
         db.rows(
             """SELECT (SELECT 1 FROM taskferry_workflows WHERE id = batch {for_update})
-            FROM (SELECT DISTINCT batch FROM taskferry_jobs WHERE id {ids} ORDER BY batch) AS own""",
+            FROM (SELECT DISTINCT batch FROM taskferry_jobs WHERE id {ids} ORDER BY batch) AS b""",
             db.ids(jobs),
         )
 

@@ -55,9 +55,9 @@ def drained(db: Session, served: tuple[str, ...] | None) -> bool:
             SELECT queue FROM taskferry_jobs WHERE state = 'scheduled' AND run_at <= ?
             ORDER BY run_at LIMIT 1000
         ) AS due
-        UNION SELECT queue FROM ({each_queue("scheduled")} SELECT queue FROM found WHERE EXISTS (
+        UNION SELECT queue FROM ({each_queue("scheduled")} SELECT queue FROM found WHERE 1 = (
             SELECT 1 FROM taskferry_jobs WHERE {in_state("scheduled")}
-            AND queue = found.queue AND finished_at IS NULL AND spent > 0
+            AND queue = found.queue AND finished_at IS NULL AND spent > 0 LIMIT 1
         )) AS retrying""",
         db.now(),
     )

@@ -8,6 +8,7 @@ from taskferry.store.schedule_tables import SCHEDULE_TABLES
 # Jobs that are neither ready nor running. Queries repeat it to qualify for the partial index.
 AT_REST = "state NOT IN ('queued', 'running')"
 EXPIRABLE = "expires_at IS NOT NULL AND attempt = 0 AND finished_at IS NULL"
+# Naming run_at keeps other queries for scheduled jobs off this index.
 DUE = "state = 'scheduled' AND run_at IS NOT NULL"
 
 
@@ -60,7 +61,7 @@ _INITIAL = (
         WHERE state = 'running'""",
     f"""CREATE INDEX taskferry_jobs_at_rest ON taskferry_jobs (state, queue, finished_at, spent)
         WHERE {AT_REST}""",
-    "CREATE INDEX taskferry_jobs_due ON taskferry_jobs (run_at) WHERE state = 'scheduled'",
+    f"CREATE INDEX taskferry_jobs_due ON taskferry_jobs (run_at) WHERE {DUE}",
     f"CREATE INDEX taskferry_jobs_expiry ON taskferry_jobs (expires_at) WHERE {EXPIRABLE}",
     """CREATE UNIQUE INDEX taskferry_jobs_dedup ON taskferry_jobs (task, dedup_key)
         WHERE dedup_key IS NOT NULL""",
