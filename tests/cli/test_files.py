@@ -99,6 +99,12 @@ def test_a_refusal_names_the_option_that_settles_it(load, text, message, remedy)
     assert load(text, *remedy.split()) == ORDERS
 
 
+def test_quoted_text_is_kept_as_it_is(load):
+    text = 'value\n "say ""x"" \nand, ""y"" ,"  \n6" by 4" nail\n'
+    rows = load(text, task=f"{JOBS}:echo")
+    assert rows == [{"value": 'say "x" \nand, "y" ,'}, {"value": '6" by 4" nail'}]
+
+
 def test_dates_that_read_both_ways(load):
     text = dated("03/01/2030", "01/02/2030")
     assert "line 3: day: '01/02/2030' could be 2030-02-01 or 2030-01-02" in load(text, code=2)

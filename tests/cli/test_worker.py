@@ -29,6 +29,20 @@ def test_burst_on_some_queues(shell, runtime):
     assert r"ValueError: \x1b[2J" in log
 
 
+def test_once_under_a_name(shell, runtime):
+    first, *others = runtime.tasks.map(jobs.echo, range(5))
+    shell.run(*WORKER, "--once", "--worker-id", "night", "--concurrency", "3")
+    assert first.info().attempts[0].worker.startswith("night:")
+    assert [handle.status() for handle in others] == ["queued"] * 4
+
+
+def test_once_counts_a_failed_attempt_and_does_not_wait_for_work(runtime):
+    runtime.worker().run(once=True)
+    handles = runtime.tasks.map(jobs.fail, ["a", "b"])
+    runtime.worker(threads=2).run(once=True)
+    assert [len(handle.info().attempts) for handle in handles] == [1, 0]
+
+
 def test_concurrency_memory_and_sigterm(shell, runtime, gate):
     group = runtime.tasks.map(jobs.hold, [str(gate)] * 4)
     worker = shell.start(*WORKER, "--concurrency", "3", "--grace", "0")

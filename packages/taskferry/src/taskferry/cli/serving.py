@@ -29,7 +29,9 @@ def run_worker(
     lease: Duration | None = None,
     max_jobs: int | None = None,
     max_memory: int | str | None = None,
+    name: str | None = None,
     burst: bool = False,
+    once: bool = False,
     log_level: str = "info",
 ) -> int:
     """Run the backend's worker until it stops, and return its exit code.
@@ -40,12 +42,14 @@ def run_worker(
     names = tuple(map(queue_name, queues))
     _log_by_default(log_level)
     runtime.bootstrap = partial(_with_logging, runtime.recipe(), log_level)
-    ours = _given(coroutines=coroutines, lease=lease, max_jobs=max_jobs, max_memory=max_memory)
+    ours = _given(
+        coroutines=coroutines, lease=lease, max_jobs=max_jobs, max_memory=max_memory, name=name
+    )
     if setup.engine:
-        if name := next(iter(ours), "burst" * burst):
+        if flag := next(iter(ours), "burst" * burst or "once" * once):
             raise ConfigError(
                 f"Backend {setup.name!r} is run by its engine's own worker, which has no "
-                f"--{name.replace('_', '-')}. It takes --queue, --processes, --threads and --grace."
+                f"--{flag.replace('_', '-')}. It takes --queue, --processes, --threads and --grace."
             )
         return setup.engine.launch(
             Launch(
@@ -69,13 +73,13 @@ def run_worker(
     # A store that cannot be used should be an error, not a banner and then an error.
     setup.store.read(lambda db: None)
     log.info(
-        "Serving %s of %s (processes: %d, threads in each: %d).",
+        "Serving %s of %s, with --processes %d --threads %d.",
         ", ".join(names) or "every queue",
         setup.store.dialect.location,
-        processes or 1,
+        processes,
         threads or 1,
     )
-    worker.run(burst=burst)
+    worker.run(burst=burst, once=once)
     return 0
 
 

@@ -89,8 +89,9 @@ def _delimiter(given: str | None, text: str, parameters: Parameters) -> str:
 def _lines(text: str, delimiter: str, rows: Rows) -> list[Line]:
     """The rows that hold anything, each with the line on which it starts."""
     csv.field_size_limit(_LONGEST_CELL)
-    # Space after a closing quote would be an error.
-    text = re.sub(r'" +(?=\n|\Z)', '"', text)
+    # Space after a closing quote would be an error. Whole cells match, so none is altered inside.
+    edge = re.escape(delimiter)
+    text = re.sub(rf'(?m)(?<![^{edge}\n])( *"(?:[^"]++|"")*+")(?: +(?={edge}|$))?', r"\1", text)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     lines, number = [], 1
     try:

@@ -146,6 +146,7 @@ class Runtime:
         max_memory: int | str | None = None,
         *,
         coroutines: int = 1000,
+        name: str | None = None,
         backend: str | None = None,
     ) -> "Worker":
         """A worker for `queues`, by default all of them.
@@ -153,7 +154,7 @@ class Runtime:
         It runs `threads` sync jobs and `coroutines` async jobs at once, in each of `processes`
         children or else in this process. A child is replaced after `max_jobs` jobs, or once it uses
         `max_memory`. Running jobs have `grace` to finish at shutdown. A worker that has been silent
-        for `lease` is presumed dead.
+        for `lease` is presumed dead. Its id starts with `name`, or else with the host's.
         """
         from taskferry.worker.worker import Worker, check_settings
 
@@ -164,6 +165,7 @@ class Runtime:
                 + ("Start its engine's own worker." if setup.engine else "Its jobs run at submit.")
             )
         settings = check_settings(
+            name=name,
             queues=queues,
             processes=processes,
             threads=threads,

@@ -34,7 +34,7 @@ class Membership:
         settings, dialect = self._settings, self._store.dialect
         host, pid = socket.gethostname(), os.getpid()
         badge = Badge(
-            id=f"{host[:40]}:{pid}:{os.urandom(4).hex()}",
+            id=f"{(settings.name or host)[:40]}:{pid}:{os.urandom(4).hex()}",
             host=host,
             pid=pid,
             queues=settings.queues,

@@ -26,6 +26,7 @@ class Setup(Struct, frozen=True, kw_only=True):
 class Settings(Struct, frozen=True, kw_only=True):
     """Checked worker options. `load` is picklable, and rebuilds the setup in a child process."""
 
+    name: str | None = None
     queues: tuple[str, ...] | None = None
     processes: int = 0
     threads: int = 1

@@ -71,6 +71,7 @@ class Supervisor:
         self._after = ""
         self._halt_at = math.inf
         self._drain_check_at = math.inf
+        self._once = False
 
     def wake(self) -> None:
         with contextlib.suppress(OSError):
@@ -103,9 +104,10 @@ class Supervisor:
     def _stopping(self) -> bool:
         return self._halt_at < math.inf
 
-    def run(self, *, burst: bool = False) -> None:
+    def run(self, *, burst: bool = False, once: bool = False) -> None:
         """Work until stopped, or with `burst` until the queues are drained."""
-        self._drain_check_at = 0.0 if burst else math.inf
+        self._drain_check_at = 0.0 if burst or once else math.inf
+        self._once = once
         setup, store = self._setup, self._store
         housekeeper = Housekeeper(
             setup, store, self._settings, self._membership, self.pool, self, self._outage
@@ -154,6 +156,8 @@ class Supervisor:
         fetching = self._errand is not None and self._errand.appetite is not None
         pool.tend(wanted=hopeful or fetching or bool(self._waiting), stopping=self._stopping)
         now = monotonic()
+        if self._once and (floor.report.successes or floor.report.setbacks):
+            self._stop(now)
         if not self._stopping and (pool.place(self._waiting) or pool.growing):
             self._moved_at = now
         if self._stopping or now > self._moved_at + OVERSTAY:
@@ -191,6 +195,8 @@ class Supervisor:
 
     def _appetite(self) -> Appetite | None:
         pool, pace = self.pool, self._floor.pace
+        if self._once and (self._waiting or not pool.idle):
+            return None
         slots = 0 if self._waiting else len(pool.free_lanes())
         seconds = (slots + pool.quick_lanes()) * _AHEAD * BATCH
         seconds -= sum([claim.cost for claim in self._waiting])
@@ -199,7 +205,7 @@ class Supervisor:
         return Appetite(
             slots=slots,
             seconds=seconds,
-            count=max(slots, pace.jobs_in(seconds), 1),
+            count=1 if self._once else max(slots, pace.jobs_in(seconds), 1),
             costs=pace.costs,
             suspects=min(slots, pool.suspects_welcome()),
             queues=self.queues,

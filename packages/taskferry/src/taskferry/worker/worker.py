@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from taskferry.model import text
 from taskferry.model.durations import Duration, seconds
 from taskferry.model.errors import ConfigError, WorkerError
 from taskferry.model.options import queue_name
@@ -37,10 +38,11 @@ class Worker:
                 "sync job but does not stop it. Use processes=1 or more to stop it too.",
             )
 
-    def run(self, burst: bool = False) -> None:
+    def run(self, burst: bool = False, *, once: bool = False) -> None:
         """Work until `stop`, SIGTERM or Ctrl-C. A second signal cuts the grace period short.
 
-        With `burst`, return once nothing is running, due or waiting for a retry.
+        With `burst`, return once nothing is running, due or waiting for a retry. `once` also
+        returns after one attempt of one job.
         """
         if self._supervisor:
             raise WorkerError("This worker is already running. Make another with runtime.worker().")
@@ -51,7 +53,7 @@ class Worker:
             for grace in self._graces:
                 supervisor.stop(grace)
             with self._stopping_on_signals():
-                supervisor.run(burst=burst)
+                supervisor.run(burst=burst, once=once)
         finally:
             self._supervisor = None
             self._graces.clear()
@@ -86,6 +88,7 @@ class Worker:
 
 def check_settings(
     *,
+    name: str | None,
     queues: Iterable[str] | str | None,
     processes: int,
     threads: int,
@@ -98,10 +101,10 @@ def check_settings(
 ) -> Settings:
     """Check the options of `runtime.worker()`."""
     counts = {"threads": threads, "coroutines": coroutines, "max_jobs": max_jobs}
-    for name, value in {"processes": processes, **counts}.items():
-        least = int(name in counts)
-        if (type(value) is not int or value < least) and (name, value) != ("max_jobs", None):
-            raise ConfigError(f"{name}={value!r} must be a whole number, {least} or more.")
+    for key, value in {"processes": processes, **counts}.items():
+        least = int(key in counts)
+        if (type(value) is not int or value < least) and (key, value) != ("max_jobs", None):
+            raise ConfigError(f"{key}={value!r} must be a whole number, {least} or more.")
     if not processes and (max_jobs or max_memory):
         raise ConfigError(
             "max_jobs and max_memory replace child processes. Set processes=1 or more."
@@ -110,6 +113,7 @@ def check_settings(
         raise ConfigError(f"lease={lease!r} is too short to renew. Give at least 0.1 s.")
     names = [queues] if isinstance(queues, str) else queues or ()
     return Settings(
+        name=None if name is None else text.name(name, "name").strip(),
         queues=tuple(dict.fromkeys(map(queue_name, names))) or None,
         processes=processes,
         threads=threads,

@@ -19,6 +19,8 @@ from taskferry.cli.serving import run_worker
 @click.option("--concurrency", type=int, metavar="N", help="Short for --processes 1 --threads N.")
 @click.option("--coroutines", type=int, help="Async jobs at once in each process. Default: 1000.")
 @click.option("--burst", is_flag=True, help="Stop once nothing is running, due or to be retried.")
+@click.option("--once", is_flag=True, help="Like --burst, but stop after one attempt of one job.")
+@click.option("--name", "--worker-id", "name", metavar="TEXT", help="The start of the worker's id.")
 @click.option("--grace", metavar="TIME", help="Time for jobs to finish at shutdown. Default: 25s.")
 @click.option("--lease", metavar="TIME", help="Silence that counts as death. Default: 15s.")
 @click.option("--max-jobs", type=int, help="Replace a child process after this many jobs.")
