@@ -1,13 +1,13 @@
 """The store's SQL, in SQLite's words."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 
 import msgspec
 
-from taskferry.store.dialect import Row, Session, Topic
+from taskferry.store.dialect import Row, Session, Topic, split_update
 
 _TOKENS = {
     "ids": "IN (SELECT value FROM json_each(?))",
@@ -22,8 +22,8 @@ _TOKENS = {
     "clustered": "WITHOUT ROWID",
 }
 
-# Rows per INSERT. A few sizes cover any count, and keep the statement cache small.
-_CHUNKS = (256, 16, 1)
+# Rows per statement. A few sizes cover any count, and keep the statement cache small.
+_CHUNKS = (256, 64, 16, 4, 1)
 
 
 @lru_cache(maxsize=512)
@@ -36,8 +36,28 @@ def _insert_sql(table: str, shared: tuple[str, ...], columns: tuple[str, ...], c
     head = f"INSERT INTO {table} ({', '.join(shared + columns)})"
     if count == 1:
         return f"{head} VALUES ({', '.join('?' * len(shared + columns))})"
-    row = f"({', '.join('?' * len(columns))})"
-    return f"{head} SELECT {'?, ' * len(shared)} * FROM (VALUES {', '.join([row] * count)})"
+    return f"{head} SELECT {'?, ' * len(shared)} * FROM {_values(len(columns), count)}"
+
+
+@lru_cache(maxsize=512)
+def _update_sql(sql: str, width: int, count: int) -> str:
+    if count == 1:
+        return sql
+    change, id, conditions = split_update(sql, width)
+    return f"{change} FROM {_values(width, count)} AS given WHERE id = {id} {conditions}"
+
+
+def _values(width: int, count: int) -> str:
+    row = f"({', '.join('?' * width)})"
+    return f"(VALUES {', '.join([row] * count)})"
+
+
+def _chunks(values: list[object], at: int, width: int) -> Iterator[tuple[int, list[object]]]:
+    """The values from `at` on, a statement's worth at a time, and how many rows they make."""
+    for count in _CHUNKS:
+        while len(values) - at >= count * width:
+            yield count, values[at : at + count * width]
+            at += count * width
 
 
 class SQLiteSession(Session):
@@ -66,14 +86,12 @@ class SQLiteSession(Session):
             self.cursor.execute(_insert_sql(*names, 1), values)
             return
         constants = values[:at]
-        for count in _CHUNKS:
-            while len(values) - at >= count * width:
-                chunk = values[at : at + count * width]
-                self.cursor.execute(_insert_sql(*names, count), constants + chunk)
-                at += count * width
+        for count, chunk in _chunks(values, at, width):
+            self.cursor.execute(_insert_sql(*names, count), constants + chunk)
 
-    def update(self, sql: str, types: Sequence[type], rows: Sequence[Row]) -> None:
-        self.cursor.executemany(sql, rows)
+    def update(self, sql: str, types: Sequence[type], rows: Sequence[Row], *shared: object) -> None:
+        for count, chunk in _chunks(list(chain.from_iterable(rows)), 0, len(types)):
+            self.cursor.execute(_update_sql(sql, len(types), count), [*chunk, *shared])
 
     def ids(self, values: Iterable[int]) -> object:
         return msgspec.json.encode(list(values)).decode()
