@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import textwrap
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -50,6 +51,24 @@ def started(*arguments, **options):
         kill(process)
 
 
-def run_suite(database, name):
+def run_suite(database):
     pytest = "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"
-    run(*pytest, f"tests/django/suite/{name}", SUITE_DATABASE=database)
+    run(*pytest, "tests/django/suite", SUITE_DATABASE=database)
+
+
+class Example:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def configure(self, text):
+        with open(self.folder / "config/settings.py", "a") as settings:
+            settings.write(f"\n{text}\n")
+
+    def manage(self, *arguments, code=0):
+        return run("manage.py", *arguments, cwd=self.folder, code=code)
+
+    def shell(self, script):
+        return self.manage("shell", "--verbosity=0", "--command", textwrap.dedent(script))
+
+    def started(self, *arguments):
+        return started("manage.py", *arguments, cwd=self.folder)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.contrib.auth.models import Permission, User
 from django.db import connection
@@ -72,6 +74,15 @@ def test_search_and_filters(kit, monkeypatch, few):
     ]:
         shown = page(client, "success", **query)
         assert [name for name in ("first", "second") if f"{name}-job" in shown] == expected
+
+
+def test_pages_keep_the_chosen_order(kit, monkeypatch):
+    monkeypatch.setattr(jobs.JobAdmin, "list_per_page", 2)
+    for hours in (3, 1, 2):
+        async_task(tasks.add, 1, task_name=f"in-{hours}h", q_options={"delay": f"{hours}h"})
+    client = login()
+    for query, expected in [({}, "21"), ({"o": "6"}, "12"), ({"o": "-6", "p": "2"}, "1")]:
+        assert re.findall(r">in-(\d)h<", page(client, "queued", **query)) == list(expected)
 
 
 def test_actions_need_their_permissions(kit):

@@ -5,10 +5,13 @@ import datetime as dt
 from decimal import Decimal
 
 import pytest
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Count, Max
 from django.test import override_settings
+from django.utils import translation
 from django.utils.functional import SimpleLazyObject
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy
 from taskferry import (
     EncodeError,
     InvalidArguments,
@@ -17,6 +20,7 @@ from taskferry import (
     TaskNotAllowed,
     TaskNotFound,
 )
+from taskferry.testing import run_jobs
 from taskferry_django import (
     AsyncTask,
     Chain,
@@ -29,6 +33,7 @@ from taskferry_django import (
     fetch,
     fetch_group,
     queue_size,
+    references,
     result,
     result_group,
     runtime,
@@ -167,29 +172,38 @@ def test_a_model_is_fetched_fresh(kit):
     assert fetch(ids[2]).attempt_count == 1
 
 
+def test_rendered_and_translated_text_travels():
+    html, subject = format_html("<b>{}</b>", "&"), gettext_lazy("Yes")
+    with translation.override("fr"):
+        (got_html, got_subject), _ = result(async_task(tasks.echo, html, subject, sync=True))
+    assert (got_html, type(got_html), got_subject) == (html, type(html), "Oui")
+
+
+def test_a_row_in_another_database_may_yet_be_committed(kit, monkeypatch):
+    monkeypatch.setattr(references, "store_aliases", lambda: {"jobs"})
+    id = async_task(tasks.read, note := tasks.write("late"))
+    Note.objects.all().delete()
+    kit.drain(tolerate=TaskferryError)
+    note.save()
+    kit.advance("1m")
+    assert (result(id), fetch(id).attempt_count) == ("late", 2)
+
+
 def test_jobs_are_signed_with_the_secret_key_and_its_fallbacks():
-    def run(id):
-        from taskferry.testing import run_jobs
-
-        run_jobs(runtime, [id])
-
     first, second = async_task(tasks.add, 1), async_task(tasks.add, 2)
     with override_settings(SECRET_KEY="new", SECRET_KEY_FALLBACKS=["the suite's key"]):
-        run(first)
+        run_jobs(runtime, [first])
         assert result(first) == 1
     with override_settings(SECRET_KEY="new"), pytest.raises(TaskferryError, match="signature"):
-        run(second)
+        run_jobs(runtime, [second])
 
 
 def test_iter_and_its_builders(kit):
     id = async_iter(tasks.add, [1, (2, 3)], hook=tasks.record, task_name="all")
     empty = async_iter(tasks.add, [])
     sums, chain, single = Iter(tasks.add), Chain(), AsyncTask(tasks.add, 4, group="one")
-    assert (sums.append(1, 1), chain.append(tasks.add, 5), chain.append(tasks.add, 6, b=1)) == (
-        1,
-        1,
-        2,
-    )
+    assert sums.append(1, 1) == chain.append(tasks.add, 5) == 1
+    assert chain.append(tasks.add, 6, b=1) == 2
     for builder in (sums, chain, single):
         assert builder.result() is None
         builder.run()
@@ -244,6 +258,8 @@ def test_the_models_take_ordinary_queries(kit):
     half_past = kit.now - dt.timedelta(minutes=30)
     assert ids(Success.objects.filter(func__endswith=".add")) == [good]
     assert ids(Task.objects.filter(stopped__lt=half_past)) == [good]
+    assert ids(Failure.objects.filter(stopped__range=(half_past, kit.now))) == [bad]
+    assert ids(Failure.objects.filter(stopped__gte=kit.now).exclude(stopped__gt=kit.now)) == [bad]
     assert ids(Task.objects.filter(stopped=kit.now, success=False)) == [bad]
     assert ids(Failure.objects.filter(hook=f"{TASKS}.record", error__contains="stock")) == [bad]
     assert ids(Queued.objects.filter(due__date=dt.date(2030, 2, 1))) == [later]
@@ -255,19 +271,3 @@ def test_the_models_take_ordinary_queries(kit):
         fetch(good).save()
     assert Task.objects.filter(stopped__lt=half_past).delete()[0] == 1
     assert Queued.objects.get().delete()[0] == 1
-
-
-@override_settings(USE_TZ=False)
-def test_a_project_without_time_zones_gets_naive_times():
-    connection.close()
-    for name in ("timezone", "timezone_name"):
-        vars(connection._connections["default"]).pop(name, None)
-    try:
-        before = dt.datetime.now() - dt.timedelta(seconds=1)
-        task = fetch(async_task(tasks.add, 1, sync=True))
-        assert before < task.stopped < dt.datetime.now() + dt.timedelta(seconds=1)
-        assert Task.objects.filter(stopped__gt=before, stopped__lte=task.stopped).count() == 1
-    finally:
-        connection.close()
-        for name in ("timezone", "timezone_name"):
-            vars(connection._connections["default"]).pop(name, None)

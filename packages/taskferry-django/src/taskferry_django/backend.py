@@ -19,7 +19,7 @@ from taskferry import Failure, Job, JobNotFound, State, TaskNotAllowed, TaskNotF
 
 from taskferry_django import jobs
 from taskferry_django.conf import HINT, current
-from taskferry_django.finished import project_time
+from taskferry_django.finished import aware, project_time
 
 _STATUSES = {State.RUNNING: TaskResultStatus.RUNNING, State.SUCCEEDED: TaskResultStatus.SUCCESSFUL}
 # Failures that no exception caused, and a class for each that Django can import.
@@ -41,9 +41,7 @@ class TaskferryBackend(BaseTaskBackend):
         self.validate_task(task)
         _check_allowed(task.module_path)
         draft = _result(task, self.alias, args, kwargs, enqueued_at=timezone.now())
-        run_at = task.run_after
-        if run_at is not None and timezone.is_naive(run_at):
-            run_at = timezone.make_aware(run_at, timezone.get_default_timezone())
+        run_at = task.run_after and aware(task.run_after)
         options = {"max_attempts": 1, **self.options, "queue": task.queue_name, "run_at": run_at}
         options |= {"priority": task.priority or None, "label": task.module_path[-255:]}
         runner = jobs.arun_django_task if iscoroutinefunction(task.func) else jobs.run_django_task

@@ -61,7 +61,7 @@ class Call(Struct):
             registry.resolve(task_name(options["hook"]))
         if "group" in options:
             options["group"] = str(options["group"])
-        if options.keys().isdisjoint(target.signature.parameters):
+        if target.signature.parameters.keys().isdisjoint(options):
             return self.func, options
         # These are known to be options, though the function has parameters of the same names.
         return Task(target, defaults).using(**options), {}

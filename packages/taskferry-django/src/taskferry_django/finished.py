@@ -23,6 +23,13 @@ def project_time(moment: Moment) -> Moment:
     return timezone.make_naive(moment, timezone.get_default_timezone())
 
 
+def aware(moment: datetime) -> datetime:
+    """The reverse of `project_time`."""
+    if timezone.is_aware(moment):
+        return moment
+    return timezone.make_aware(moment, timezone.get_default_timezone())
+
+
 def outcome(job: Job) -> Any:
     """The job's result or, once it has ended without one, text that says why."""
     if job.state is State.SUCCEEDED:

@@ -1,12 +1,15 @@
-"""Model instances as arguments and results: a reference goes, and a fresh row arrives."""
+"""Django's values as arguments and results. A model goes as a reference, and arrives fresh."""
 
 from typing import Any
 
 from django.apps import apps
 from django.db import Error, router
 from django.db.models import Model
-from django.utils.functional import SimpleLazyObject
+from django.utils.functional import Promise, SimpleLazyObject
+from django.utils.safestring import SafeString
 from taskferry import BackendError, DecodeError, register_type
+
+from taskferry_django.conf import store_aliases
 
 
 def register() -> None:
@@ -18,6 +21,15 @@ def register() -> None:
         encode=lambda lazy: lazy.__reduce__()[1][0],
         decode=lambda value: value,
     )
+    # What templates render to.
+    register_type(SafeString, name="safe", encode=_text, decode=SafeString)
+    # Translated at once, since only the caller knows the language.
+    register_type(Promise, name="text", encode=_text, decode=lambda text: text, subclasses=True)
+
+
+def _text(value: Any) -> object:
+    # Unlike str(), this gives a plain string, and refuses a promise of anything else.
+    return value + ""
 
 
 def _refer(instance: Model) -> object:
@@ -35,6 +47,12 @@ def _fetch(reference: Any) -> Model:
         found: Model | None = model._base_manager.using(alias).filter(pk=pk).first()
     except Error as error:
         raise BackendError(f"Cannot fetch {label} {pk}: {error}") from error
+    if found is None and alias not in store_aliases():
+        # The job could not join that database's transaction, so a retry may find the row.
+        raise BackendError(
+            f"{label} {pk} has been deleted, or is not yet committed to the {alias!r} database. "
+            "Queue the task with transaction.on_commit()."
+        )
     if found is None:
         raise DecodeError(
             f"{label} {pk} has been deleted. To run a task for a row that may be gone, pass its pk."

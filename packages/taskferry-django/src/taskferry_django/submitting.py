@@ -41,6 +41,8 @@ def async_task(func: Function, /, *args: Any, **kwargs: Any) -> str:
     sync = _is_sync(call.options)
     task, options = call.native(**_HELD_BACK) if sync else call.native()
     submit = current().tasks.submit
+    if not (notes or sync):
+        return submit(task, *call.args, kwargs=call.kwargs, **options).id
     return _send(lambda: [submit(task, *call.args, kwargs=call.kwargs, **options)], notes, sync)[0]
 
 

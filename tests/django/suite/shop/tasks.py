@@ -52,7 +52,19 @@ def record(task):
 
 def describe(task):
     """A hook that reads all that django-q2's may."""
-    names = "id name func hook args kwargs result group cluster success attempt_count".split()
+    names = [
+        "id",
+        "name",
+        "func",
+        "hook",
+        "args",
+        "kwargs",
+        "result",
+        "group",
+        "cluster",
+        "success",
+        "attempt_count",
+    ]
     seen = {name: getattr(task, name) for name in names}
     seen |= {"ordered": task.started <= task.stopped, "timed": task.time_taken() >= 0}
     write(repr(seen | {"group_result": task.group_result(), "count": task.group_count()}))

@@ -9,6 +9,8 @@ from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.html import format_html
 
+from taskferry_django.models.fields import Seconds
+
 
 def preformatted(text: str) -> str:
     style = "white-space: pre-wrap; overflow-wrap: anywhere; margin: 0; padding: 0"
@@ -23,7 +25,7 @@ def to_the_second(moment: datetime) -> str:
 def time_column(field: str) -> Any:
     """A column for a time, which the admin would show only to the minute."""
 
-    @admin.display(description=field.replace("_", " "), ordering=field)
+    @admin.display(description=field.replace("_", " "), ordering=Seconds(field))
     def column(row: object) -> str | None:
         moment = getattr(row, field)
         return moment and format_html('<span class="nowrap">{}</span>', to_the_second(moment))

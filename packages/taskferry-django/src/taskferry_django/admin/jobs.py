@@ -5,6 +5,8 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.views.main import ORDER_VAR, PAGE_VAR
+from django.core.paginator import Paginator
+from django.db.models.expressions import RawSQL
 from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
@@ -58,7 +60,18 @@ class _StateFilter(_QueueFilter):
     field, position = "state", 1
 
 
+class _IdsFirst(Paginator):  # type: ignore[type-arg]
+    """A sort would work out every column of every row that it passes over."""
+
+    def page(self, number: int | str) -> Any:
+        page: Any = super().page(number)
+        jobs: Any = self.object_list
+        page.object_list = jobs.filter(id__in=list(page.object_list.values_list("id", flat=True)))
+        return page
+
+
 class JobAdmin(StoreAdmin):
+    paginator = _IdsFirst
     search_fields = ("name", "func", "group")
     search_help_text = "A job's id, or part of its name, function or group."
     show_full_result_count = False
@@ -92,6 +105,10 @@ class JobAdmin(StoreAdmin):
         jobs, match = self.model.objects, request.resolver_match
         is_list = match is not None and str(match.url_name).endswith("_changelist")
         return jobs.all() if is_list and self._listed(request) <= _FEW else jobs.by_scanning()
+
+    def get_ordering(self, request: HttpRequest) -> Any:
+        # Given a bare id, planners would walk the whole table to save sorting a few rows.
+        return [RawSQL("id + 0", ()).desc()] if self._listed(request) <= _FEW else ["-id"]
 
     def get_paginator(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         paginator = super().get_paginator(request, *args, **kwargs)

@@ -1,12 +1,15 @@
 """Fields that show the store's columns in Django's types, and managers that know its database."""
 
+from datetime import datetime
 from typing import Any, ClassVar
 
 from django.db import models
+from django.db.models import lookups
 from django.db.models.expressions import Col
 from taskferry.model import ids
 
 from taskferry_django.conf import setting
+from taskferry_django.finished import aware
 
 # SQL in which `{t}` is the table, or such SQL by database vendor.
 Formula = str | dict[str, str]
@@ -40,9 +43,9 @@ HOOK = wrapped("replace($, ':', '.')", policy_value("hook"))
 class _DerivedCol(Col):
     target: Any
 
-    def as_sql(self, compiler: Any, connection: Any) -> Any:
+    def as_sql(self, compiler: Any, connection: Any, formula: Formula = "") -> Any:
         column, parameters = super().as_sql(compiler, connection)
-        formula = self.target.formula
+        formula = formula or self.target.formula
         sql = formula if isinstance(formula, str) else formula[connection.vendor]
         return f"({sql.format(t=column.rpartition('.')[0])})", parameters
 
@@ -75,7 +78,35 @@ class Moment(_Derived, models.DateTimeField):  # type: ignore[type-arg]
     """Seconds since the epoch, as a datetime."""
 
     def __init__(self, seconds: str = "", **options: Any) -> None:
+        self.seconds = seconds
         super().__init__(f"to_timestamp({seconds})", **options)
+
+
+class Seconds(models.Func):
+    """A `Moment` as it is stored. It sorts alike, and is far cheaper."""
+
+    output_field: Any = models.FloatField()
+
+    def as_sql(self, compiler: Any, connection: Any, *_: Any, **__: Any) -> Any:
+        column: Any = self.source_expressions[0]
+        return column.as_sql(compiler, connection, column.target.seconds)
+
+
+class _InSeconds(lookups.BuiltinLookup):  # type: ignore[type-arg]
+    """Makes datetimes only of the rows so close to the bound that rounding could matter."""
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        exact, parameters = super().as_sql(compiler, connection)
+        if not (isinstance(self.lhs, _DerivedCol) and isinstance(self.rhs, datetime)):
+            return exact, parameters
+        seconds, _ = compiler.compile(Seconds(self.lhs))
+        bound, compared = aware(self.rhs).timestamp(), self.get_rhs_op(connection, "%s")
+        sql = f"CASE WHEN abs({seconds} - %s) < 0.001 THEN {exact} ELSE {seconds} {compared} END"
+        return sql, (bound, *parameters, bound)
+
+
+for _base in map(models.DateTimeField.get_lookups().__getitem__, ("lt", "lte", "gt", "gte")):
+    Moment.register_lookup(type(_base.__name__, (_InSeconds, _base), {}))
 
 
 class JobId(models.Field):  # type: ignore[type-arg]

@@ -14,7 +14,7 @@ from taskferry.model.schedule import Schedule as Record
 
 from taskferry_django.calls import Call
 from taskferry_django.conf import current, setting
-from taskferry_django.finished import dotted
+from taskferry_django.finished import aware, dotted
 from taskferry_django.jobs import IntendedDate
 from taskferry_django.models.literals import read_args, read_kwargs
 
@@ -108,8 +108,7 @@ def write(schedule: "Schedule") -> int:
 
 
 def _aware(moment: Any) -> datetime:
-    if isinstance(moment, datetime) and timezone.is_naive(moment):
-        return timezone.make_aware(moment, timezone.get_default_timezone())
+    moment = aware(moment) if isinstance(moment, datetime) else moment
     return datetime.fromtimestamp(timestamp(moment, "next_run"), timezone.get_default_timezone())
 
 
