@@ -31,7 +31,7 @@ def edit(runtime, name, change):
 def test_a_daily_schedule_keeps_its_local_time_all_year(runtime, kit):
     runtime.schedules.set("cron", tick, cron="15 7 * * *", timezone="Europe/Paris")
     first = datetime(2030, 1, 1, 7, 15, tzinfo=PARIS)
-    runtime.schedules.set("every", tick, every="1d", start=first, timezone=PARIS)
+    runtime.schedules.set("every", tick, every="1d", start=first)
     kit.advance("365d")
     expected = [first + timedelta(days=day) for day in range(365)]
     assert ticks(kit, "cron") == ticks(kit, "every") == expected
@@ -117,6 +117,14 @@ def test_a_tick_that_meets_its_dedup_key_adds_no_job(runtime, kit):
     assert "dedup_key" in runtime.schedules.get("report").skip_reason
     kit.advance("2m")
     assert (len(kit.jobs(tick)), len(kit.jobs(echo))) == (3, 1)
+
+
+def test_ticks_that_share_a_dedup_key_and_a_moment_make_one_job(runtime, kit):
+    for name in "ab":
+        runtime.schedules.set(name, tick, every="1m", dedup_key="k", catch_up="all", overlap=True)
+    kit.jump("3m")
+    assert kit.drain() == 1
+    assert sum(each.skipped for each in runtime.schedules.list()) == 5
 
 
 def test_jobs_get_the_arguments_and_every_option(runtime, kit):
@@ -210,5 +218,7 @@ def test_ten_thousand_schedules(runtime, kit):
     while chores.do_due(store, timed) <= store.now():
         pass
     assert runtime.jobs.count(state=State.QUEUED) == runtime.schedules.count() == 10_000
+    last = runtime.schedules.get("9999")
+    assert runtime.get(last.last_job).info().schedule == last.name
     after = {(each.runs, each.next_run) for each in runtime.schedules.list()}
     assert after == {(1, START + timedelta(hours=2))}

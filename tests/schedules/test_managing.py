@@ -106,6 +106,7 @@ def test_a_schedule_joins_the_callers_transaction(url, runtime):
         (["Ann"], {"evry": 60}, "'every'"),
         (["Ann"], {"every": 60, "run_at": START}, "use at="),
         (["Ann"], {"every": 60, "catch_up": "all", "limit": Limit("x", rate="1/s")}, "overlap"),
+        (["Ann"], {"every": 60, "headers": "x"}, "mapping"),
         ([], {"every": 60}, "name"),
         ([object()], {"every": 60}, "name"),
     ],

@@ -7,6 +7,7 @@ from datetime import datetime, tzinfo
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar, Unpack
+from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
@@ -59,7 +60,7 @@ class Schedules:
         cron: str | None = None,
         every: Duration | None = None,
         at: datetime | str | None = None,
-        timezone: str | tzinfo = "UTC",
+        timezone: str | tzinfo | None = None,
         start: datetime | str | None = None,
         repeats: int | None = None,
         catch_up: str = "once",
@@ -69,12 +70,15 @@ class Schedules:
     ) -> Schedule:
         """Create or update a schedule. It is safe to repeat at every start.
 
+        `timezone` is UTC by default, but an interval follows the `ZoneInfo` of its `start`.
         `repeats` is the total number of runs. `catch_up` says how many of the ticks that no worker
         was there for get a job: "once", "all" or "skip". Without `overlap`, a tick is skipped while
         the previous job is unfinished. Middleware sees `headers` on each job.
         """
         name = _name(name)
         order = self._order(task, len(args), kwargs, options)
+        if timezone is None:
+            timezone = "UTC" if every is None else _zone_of(start)
         calendar = Calendar(cron=cron, every=every, at=at, timezone=timezone, start=start)
         catch_up = str(catch_up).strip().lower()
         if catch_up not in CATCH_UP:
@@ -83,6 +87,8 @@ class Schedules:
             )
         if not isinstance(overlap, bool):
             raise InvalidOption(f"overlap={overlap!r} must be True or False.")
+        if not isinstance(headers, Mapping | None):
+            raise InvalidOption(f"headers={headers!r:.200} must be a mapping of text to text.")
         if repeats is not None:
             _check_count(repeats, "repeats", 1, _MOST)
         if catch_up == "all" and not overlap:
@@ -183,6 +189,12 @@ class Schedules:
 
 def _name(value: object) -> str:
     return text.name(value, "A schedule's name").strip()
+
+
+def _zone_of(start: object) -> str | tzinfo:
+    """Daily from 09:00 in Paris means 09:00 there, in summer too."""
+    zone = start.tzinfo if isinstance(start, datetime) else None
+    return zone if isinstance(zone, ZoneInfo) else "UTC"
 
 
 def _check_count(value: object, name: str, least: int, most: int) -> int:

@@ -30,11 +30,12 @@ def enqueue(
     bodies: Sequence[bytes],
     *,
     as_map: bool = False,
-    schedule: str | None = None,
+    schedules: Sequence[str] = (),
 ) -> range:
     """Write one job per body, and return their ids.
 
     With a `dedup_key` there is one body, and the id is that of the job that holds the key.
+    `schedules` names the schedule that made each.
     """
     # Should a rival insert first, the index raises Conflict and the retry finds its job.
     if plan.dedup_key is not None and (holder := _holder(db, plan)) is not None:
@@ -43,14 +44,15 @@ def enqueue(
     shared = _columns(db, plan)
     if as_map:
         shared["batch"] = ids.batch_id(ids.MAP, members)
-    if schedule is not None:
-        shared["schedule"] = schedule
     if sealer.signs:
         bodies = [
             seal_job(sealer, body, id, plan.task, plan.policy)
             for id, body in zip(members, bodies, strict=True)
         ]
-    db.insert("taskferry_jobs", shared, {"id": members, "payload": bodies})
+    columns: dict[str, Sequence[object]] = {"id": members, "payload": bodies}
+    if schedules:
+        columns["schedule"] = schedules
+    db.insert("taskferry_jobs", shared, columns)
     return members
 
 

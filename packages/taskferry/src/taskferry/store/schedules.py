@@ -126,7 +126,7 @@ def run_now(db: Session, name: str, sealer: Sealer) -> int:
     entry, now = load(db, name, "{for_update}"), db.now()
     template = Template(entry, sealer)
     plan = msgspec.structs.replace(template.plan, delay=0.0)
-    (job,) = enqueue(db, sealer, plan, [template.body(now)], schedule=name)
+    (job,) = enqueue(db, sealer, plan, [template.body(now)], schedules=[name])
     _change(db, entry, {"last_run_at": now, "last_job": job})
     return job
 
