@@ -18,8 +18,8 @@ HUEY_NO_FSYNC = Contender("Huey, no fsync", "huey", "no-fsync", note="Power loss
 GIGQ = Contender(
     "GigQ",
     "gigq",
-    note="One thread. A workflow is not submitted atomically, and its time grows with the square "
-    "of its size, so GigQ gets a smaller one, which favours it.",
+    note="A thread per CPU. A workflow is not submitted atomically, and its time grows with the "
+    "square of its size, so GigQ gets a smaller one, which favours it.",
 )
 FLEXIQ = Contender("flexiq", "flexiq", note="Does not sync each commit: power loss can lose jobs.")
 PGQUEUER = Contender(

@@ -3,11 +3,11 @@ from collections.abc import Iterable
 from gigq import Job, JobQueue, Workflow
 
 from benchmarks.job import append
-from benchmarks.setting import DATABASE
+from benchmarks.setting import CPUS, DATABASE
 
 queue = JobQueue(DATABASE)
 
-WORKER = ["gigq", "--db", DATABASE, "worker", "--polling-interval", "1"]
+WORKER = ["gigq", "--db", DATABASE, "worker", "--polling-interval", "1", "--concurrency", f"{CPUS}"]
 
 
 def job(index: int) -> Job:
