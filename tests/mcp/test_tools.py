@@ -115,6 +115,7 @@ def test_a_workflow_passes_results_on(agent, runtime):
     assert agent("get_result", id=reply["jobs"]["c"])["result"] == "{'sum': [4]}"
     assert agent("get_group", name=reply["group"])["finished"]
     assert len(agent("list_jobs", group=reply["group"])["jobs"]) == 4
+    assert "no job in a group" in agent.refusal("get_group", name="products")
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def browser():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=find_binary("chromium"),
-            args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+            args=["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
 
 
@@ -54,14 +54,25 @@ def home(runtime, shop):
         yield url + PREFIX
 
 
+@pytest.fixture(scope="module")
+def tab(browser, home):
+    page = browser.new_page(http_credentials={"username": "", "password": TOKEN})
+    page.faults = []
+    page.on("pageerror", lambda error: page.faults.append(error))
+    page.on("console", lambda message: page.faults.append(message.text))
+    page.set_default_timeout(90_000)
+    page.clock.install()
+    yield page
+    page.close()
+
+
 @pytest.fixture
-def page(browser, home):
-    with browser.new_context(http_credentials={"username": "", "password": TOKEN}) as context:
-        page = context.new_page()
-        page.faults = []
-        page.on("pageerror", lambda error: page.faults.append(error))
-        page.on("console", lambda message: page.faults.append(message.text))
-        yield page
+def page(tab):
+    """One tab serves every test, since opening one is slow."""
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    tab.faults.clear()
+    yield tab
+    tab.unroute_all()
 
 
 def test_every_page_fits_in_light_and_dark_and_stays_under_the_prefix(page, home, shop):
@@ -104,7 +115,6 @@ def test_from_a_failure_to_its_traceback_and_a_requeue(page, home, runtime):
 
 
 def test_figures_update_in_place_and_keep_typed_text(page, home, runtime):
-    page.clock.install()
     page.goto(f"{home}/jobs?queue=search")
     page.get_by_label("Error type").fill("half a wor")
     runtime.tasks.submit("shop:latecomer", queue="search")

@@ -4,7 +4,8 @@ import html
 import re
 
 import pytest
-from taskferry import State, Taskferry, Workflow, task
+from taskferry import Retry, State, Taskferry, Workflow, current_job, task
+from taskferry.store import selection
 
 from tests.support.servers import free_port
 from tests.web.conftest import client_of
@@ -16,6 +17,13 @@ LISTS = ("/", "/jobs", "/failures", "/workflows", "/schedules", "/workers", "/me
 @task(max_attempts=1)
 def fail(message, **_):
     raise ValueError(message)
+
+
+@task(max_attempts=2, retry=Retry(delay=0))
+def flaky(divisor):
+    if current_job().attempt == 1:
+        raise ValueError
+    return 1 / divisor
 
 
 def text_of(response):
@@ -97,6 +105,24 @@ def test_paging_misses_nothing(runtime):
     assert found == [handle.id for handle in group][::-1]
 
 
+@pytest.mark.parametrize("rare", [True, False], ids=["by state", "by walking"])
+def test_filters_find_the_same_jobs_by_either_route(any_runtime, monkeypatch, rare):
+    monkeypatch.setattr(selection, "_is_rare", lambda *_: rare)
+    first, second = (fail.using(queue=queue).submit(any_runtime, "no").id for queue in "ab")
+    recovered, changed = (flaky.using(queue="a").submit(any_runtime, n).id for n in (1, 0))
+    any_runtime.worker().run(burst=True)
+    client = client_of(any_runtime)
+    for query, expected in {
+        "queue=a": [changed, recovered, first],
+        "error=ValueError": [second, first],
+        f"error=ValueError&after={second}": [first],
+        "error=ValueError&queue=b&state=failed": [second],
+        "error=ZeroDivisionError": [changed],
+        f"state=failed&task={__name__}:flaky": [changed],
+    }.items():
+        assert listed_ids(client.get(f"/jobs?{query}")) == expected, query
+
+
 def test_bulk_changes_and_deletion_count_and_ask_first(runtime):
     chosen, other = runtime.tasks.map(fail, ["a", "b"], queue="one"), fail.submit(runtime, "c")
     runtime.worker().run(burst=True)
@@ -128,6 +154,13 @@ def test_an_unattended_queue_is_called_out(runtime):
     assert "No worker is serving dock" in text_of(client_of(runtime).get("/"))
 
 
+def test_a_queues_name_stays_text(runtime):
+    runtime.tasks.submit("shop:ship", queue='<i>"\\\n\x1b[2J')
+    client = client_of(runtime)
+    assert r'{queue="<i>\"\\\n\\x1b[2J",state="queued"} 1' in client.get("/metrics").text
+    assert not re.search("<i>|\x1b", client.get("/").text)
+
+
 def test_a_wide_workflow_is_folded_but_shows_its_failure(runtime):
     flow = Workflow("wide")
     parts = [flow.add_task("shop:ship", number, queue="dock") for number in range(300)]
@@ -141,7 +174,7 @@ def test_a_wide_workflow_is_folded_but_shows_its_failure(runtime):
 def test_no_password_or_key_is_shown(tmp_path):
     key = "dummy-signing-key-" * 3
     with Taskferry.local(tmp_path / "jobs.db", signing_keys=[key]) as runtime:
-        job = fail.submit(runtime, "no redis://:hunter2@cache", password="hunter2")
+        job = fail.submit(runtime, "no redis://:hunter2@cache", api_key="hunter2")
         runtime.worker().run(burst=True)
         client = client_of(runtime)
         pages = "".join(client.get(path).text for path in (*LISTS, f"/jobs/{job.id}"))

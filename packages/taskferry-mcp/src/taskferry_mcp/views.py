@@ -166,10 +166,9 @@ class Views:
 
         `name` is a group's name or id, or a workflow's name for its latest run.
         """
-        group = self._runtime.group(name)
-        counts = group.counts()
+        id, counts = self._runtime.activity.counts(name)
         finished = all(state.finished for state in counts)
-        return {"id": group.id, "finished": finished, "states": brief(dict(counts))}
+        return {"id": id, "finished": finished, "states": brief(dict(counts))}
 
     def list_failures(
         self,

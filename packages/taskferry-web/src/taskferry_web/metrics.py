@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from taskferry import Runtime, State
 
+from taskferry_web.rendering import spelled_out
+
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 
@@ -51,6 +53,8 @@ def exposition(runtime: Runtime) -> str:
 def _gauge(name: str, meaning: str, samples: Iterable[tuple[Mapping[str, str], float]]) -> str:
     lines = [f"# HELP taskferry_{name} {meaning}\n# TYPE taskferry_{name} gauge\n"]
     for labels, value in samples:
-        pairs = ",".join(f'{label}="{text.translate(_ESCAPES)}"' for label, text in labels.items())
+        pairs = ",".join(
+            f'{label}="{spelled_out(text).translate(_ESCAPES)}"' for label, text in labels.items()
+        )
         lines.append(f"taskferry_{name}{'{' + pairs + '}' if pairs else ''} {value}\n")
     return "".join(lines)

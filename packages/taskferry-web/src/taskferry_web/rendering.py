@@ -59,10 +59,13 @@ def url(request: Request, path: str, /, **query: object) -> str:
 
 
 def _visible(value: object) -> object:
-    """Hide passwords, and spell out the characters that could hide or reorder text."""
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
-    text = redact(value)
+    return spelled_out(redact(value))
+
+
+def spelled_out(text: str) -> str:
+    """The text, with escapes for the characters that could hide or reorder it."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)

@@ -1,6 +1,7 @@
 """How the queues are doing, over time and by workflow."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import accumulate
@@ -8,11 +9,12 @@ from itertools import accumulate
 from msgspec import Struct
 
 from taskferry.client.backends import Backends
-from taskferry.model import ids
+from taskferry.model import ids, text
 from taskferry.model.durations import Duration, moment, seconds
 from taskferry.model.errors import InvalidOption, JobNotFound
 from taskferry.model.options import queue_name
-from taskferry.store import activity
+from taskferry.model.state import State
+from taskferry.store import activity, selection
 from taskferry.store.activity import StepInfo, Tally, WorkflowInfo
 
 _INTERVALS = 60
@@ -86,6 +88,15 @@ class Activity:
             if ids.batch_members(id) and (workflow := where.store.read(activity.workflow, id)):
                 return workflow, where.store.read(activity.steps, id)
         raise JobNotFound(f"There is no workflow {id!r:.80}.")
+
+    def counts(self, group: str) -> tuple[str, Counter[State]]:
+        """The id of a group or workflow, and its jobs by state. The database does the counting."""
+        name = text.name(group, "A group's name")
+        for where in self._backends.stores("counting a group"):
+            id = where.store.read(selection.resolve_group, name)
+            if id and (counts := where.store.read(selection.count, selection.Selection(group=id))):
+                return id, counts
+        raise JobNotFound(f"There is no job in a group or workflow {group!r}.")
 
 
 def _wait(tallies: Sequence[Tally], quantile: float) -> float | None:

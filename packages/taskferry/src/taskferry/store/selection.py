@@ -117,10 +117,13 @@ def _in_id_order(db: Session, selection: Selection, below: int, limit: int) -> l
 
 def _by_error(db: Session, selection: Selection, below: int, limit: int) -> list[int]:
     where, values = conditions(db, replace(selection, error=None), by_id=True)
-    sql = f"""SELECT job_id FROM taskferry_attempts WHERE error_type = ?
+    # As a range, since with "=" the planner could walk the primary key instead.
+    sql = f"""SELECT job_id FROM taskferry_attempts
+        WHERE error_type >= ? AND (error_type, job_id) < (?, ?)
         AND number = (SELECT attempt FROM taskferry_jobs WHERE id = job_id AND {where})
-        AND job_id < ? ORDER BY job_id DESC LIMIT ?"""
-    return [id for (id,) in db.rows(sql, selection.error, *values, below, limit)]
+        ORDER BY error_type DESC, job_id DESC LIMIT ?"""
+    error = selection.error
+    return [id for (id,) in db.rows(sql, error, error, below, *values, limit)]
 
 
 def _is_rare(db: Session, state: State, queue: str | None, wanted: int) -> bool:
