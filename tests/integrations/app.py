@@ -17,7 +17,7 @@ from rollbar.logger import RollbarHandler
 from sentry_sdk.integrations.logging import LoggingIntegration
 from taskferry import Retry, Taskferry, Workflow, current_job, task
 
-SINK, BACKEND = os.environ["SINK"], os.environ["BACKEND"]
+SINK, BACKEND, SERVER = (os.environ[name] for name in ("SINK", "BACKEND", "SERVER"))
 # In pieces, since reports quote the lines around an error.
 CARD = "-".join(["4111", "2222"])
 PASSWORD = "hunter" + "2"
@@ -35,6 +35,10 @@ if BACKEND == "dramatiq":
     from sentry_sdk.integrations.dramatiq import DramatiqIntegration
 
     integrations.append(DramatiqIntegration())
+elif BACKEND == "celery":
+    from sentry_sdk.integrations.celery import CeleryIntegration
+
+    integrations.append(CeleryIntegration())
 sentry_sdk.init(
     os.environ["SENTRY_DSN"],
     traces_sample_rate=1.0,
@@ -49,8 +53,11 @@ trace.set_tracer_provider(provider)
 
 ENTRIES = {
     "sqlite": {"path": "jobs.db"},
+    "postgres": {"url": SERVER},
     "inline": {},
     "dramatiq": {"actor": f"{__name__}:actor"},
+    "procrastinate": {"app": f"{__name__}:app"},
+    "celery": {"app": f"{__name__}:app"},
 }
 runtime = Taskferry.from_mapping(
     {
@@ -69,8 +76,20 @@ logging.getLogger().addHandler(RollbarHandler(level=logging.ERROR))
 if BACKEND == "dramatiq":
     from taskferry_dramatiq import build_dispatch_actor
 
-    actor = build_dispatch_actor(runtime=runtime, broker=os.environ["BROKER"])
+    actor = build_dispatch_actor(runtime=runtime, broker=SERVER)
     broker = actor.broker
+elif BACKEND == "procrastinate":
+    import procrastinate
+    import taskferry_procrastinate
+
+    app = procrastinate.App(connector=procrastinate.PsycopgConnector(conninfo=SERVER))
+    taskferry_procrastinate.build_dispatch_task(app, runtime=runtime)
+elif BACKEND == "celery":
+    import celery
+    import taskferry_celery
+
+    app = celery.Celery(broker=SERVER)
+    taskferry_celery.build_dispatch_task(app, runtime=runtime)
 
 
 @task
@@ -132,25 +151,45 @@ async def cancelled():
 
 def submit():
     """Submit the jobs that every backend can run, and print their ids."""
+    runtime.migrate()
     handles = {
         "fine": fine.submit(runtime),
         "charge": charge.using(queue="billing").submit(runtime, CARD),
         "acharge": asyncio.run(acharge.asubmit(runtime, card=CARD)),
         "unsendable": unsendable.submit(runtime),
     }
-    if BACKEND == "sqlite":
+    if BACKEND in ("sqlite", "postgres"):
         # As a producer would that still had an older signature.
         with mock.patch.object(misfit.target, "check_arguments"):
             handles["misfit"] = misfit.submit(runtime)
         runtime.tasks.map(fine_too, [1, 2])
         Workflow.chain(fine_too, fine_too, args=[1], name="pair").submit_all(runtime)
-    print(json.dumps({name: handle.id for name, handle in handles.items()}))
-
-
-def submit_setbacks():
-    tasks = (hang, ahang, die, cancelled)
-    print(json.dumps({each.__name__: each.submit(runtime).id for each in tasks}))
+    print(json.dumps({name: handle.id for name, handle in handles.items()}), flush=True)
 
 
 def work():
+    """Run the backend's own worker. Those of Dramatiq and Celery go on until they are stopped."""
+    # Or forked children would send the submits' spans again.
+    provider.force_flush()
+    sentry_sdk.flush()
+    if BACKEND == "dramatiq":
+        from dramatiq import cli
+
+        options = [f"{__name__}:broker", "-p", "1", "-t", "1"]
+        assert cli.main(cli.make_argument_parser().parse_args(options)) == 0
+    elif BACKEND == "celery":
+        app.worker_main(["worker", "-c", "1", "--without-mingle", "--without-gossip"])
+    elif BACKEND == "procrastinate":
+        app.run_worker(wait=False)
+    elif BACKEND != "inline":
+        runtime.worker(processes=int(BACKEND == "sqlite")).run(burst=True)
+
+
+def suffer():
+    """Run jobs that time out, die or are cancelled, and print their ids."""
+    ids = {each.__name__: each.submit(runtime).id for each in (ahang, cancelled)}
+    # First, since async jobs would share a process with the one that dies.
+    runtime.worker().run(burst=True)
+    ids |= {each.__name__: each.submit(runtime).id for each in (hang, die)}
     runtime.worker(processes=1).run(burst=True)
+    print(json.dumps(ids))

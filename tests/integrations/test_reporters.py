@@ -1,4 +1,4 @@
-"""The three reporters at once, through their real SDKs, on each kind of backend."""
+"""The three reporters at once, through their real SDKs, on every backend."""
 
 import json
 import os
@@ -7,51 +7,67 @@ import subprocess
 import sys
 from collections import Counter
 
+import psycopg
 import pytest
+from procrastinate.schema import SchemaManager
 
 from tests.integrations.sink import Sink
+from tests.support.servers import RedisServer
 from tests.support.waiting import until
 
 APP = "tests.integrations.app"
+STORES, ENGINES = ["sqlite", "postgres"], ["dramatiq", "procrastinate", "celery"]
 SECRET_ARGUMENT = "postgresql://shop:hunter2@db/shop"
 
 
-def call(sink, *functions):
-    code = f"import {APP} as app; " + "; ".join(f"app.{name}()" for name in functions)
-    sink.ids = json.loads(sink.python(code, SECRET_ARGUMENT).stdout)
+def run_until_stopped(sink, code):
+    """Stop an engine's worker in good order, once its jobs have failed."""
+    with subprocess.Popen(
+        [sys.executable, "-c", code],
+        env=sink.env,
+        cwd=sink.folder,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    ) as worker:
+        try:
+            first_line = worker.stdout.readline()
+            until(lambda: len(sink.sentry_events) >= 3, timeout=90)
+            worker.terminate()
+            assert worker.wait(90) == 0
+            return first_line
+        finally:
+            if worker.poll() is None:
+                os.killpg(worker.pid, signal.SIGKILL)
 
 
-def run_dramatiq(sink):
-    call(sink, "submit")
-    command = [sys.executable, "-m", "dramatiq", f"{APP}:broker", "-p", "1", "-t", "1"]
-    worker = subprocess.Popen(command, env=sink.env, cwd=sink.folder, start_new_session=True)
-    try:
-        until(lambda: len(sink.sentry_events) >= 3, timeout=90)
-        worker.terminate()
-        assert worker.wait(90) == 0
-    finally:
-        if worker.poll() is None:
-            os.killpg(worker.pid, signal.SIGKILL)
-            worker.wait()
+def server_for(backend, request):
+    if backend in ("dramatiq", "celery"):
+        return request.getfixturevalue("own_redis").url
+    if backend in ("sqlite", "inline"):
+        return ""
+    url = request.getfixturevalue("postgres_server").create_database()
+    if backend == "procrastinate":
+        with psycopg.connect(url) as connection:
+            connection.execute(SchemaManager.get_schema())
+    return url
 
 
-@pytest.fixture(scope="module", params=["sqlite", "inline", "dramatiq"])
+@pytest.fixture(scope="module", params=[*STORES, "inline", *ENGINES])
 def sink(request, tmp_path_factory):
     """What arrived by the time that every process had exited."""
     with Sink(tmp_path_factory.mktemp("reports")) as sink:
-        sink.backend = sink.env["BACKEND"] = request.param
-        if request.param == "dramatiq":
-            sink.env["BROKER"] = request.getfixturevalue("own_redis").url
-            run_dramatiq(sink)
+        sink.backend = request.param
+        sink.env |= {"BACKEND": sink.backend, "SERVER": server_for(sink.backend, request)}
+        code = f"import {APP} as app; app.submit(); app.work()"
+        if sink.backend in ("dramatiq", "celery"):
+            sink.ids = json.loads(run_until_stopped(sink, code))
         else:
-            call(sink, "submit", *["work"] * (request.param == "sqlite"))
+            sink.ids = json.loads(sink.python(code, SECRET_ARGUMENT).stdout)
         yield sink
 
 
 @pytest.fixture(scope="module")
 def own_redis():
-    from tests.support.servers import RedisServer
-
     with RedisServer(appendonly=False) as server:
         yield server
 
@@ -59,8 +75,9 @@ def own_redis():
 @pytest.fixture(scope="module")
 def setbacks(tmp_path_factory):
     with Sink(tmp_path_factory.mktemp("setbacks")) as sink:
-        sink.env["BACKEND"] = "sqlite"
-        call(sink, "submit_setbacks", "work")
+        sink.env |= {"BACKEND": "sqlite", "SERVER": ""}
+        code = f"import {APP} as app; app.suffer()"
+        sink.ids = json.loads(sink.python(code, SECRET_ARGUMENT).stdout)
         yield sink
 
 
@@ -115,9 +132,9 @@ def test_each_failed_attempt_is_reported_once(sink, reports):
         (ids["charge"], 2, "ValueError"),
         (ids["acharge"], 1, "LookupError"),
     ]
-    if sink.backend != "dramatiq":
+    if sink.backend not in ENGINES:
         expected.append((ids["unsendable"], 1, "EncodeError"))
-    if sink.backend == "sqlite":
+    if sink.backend in STORES:
         expected.append((ids["misfit"], 1, "InvalidArguments"))
     assert reports(sink) == Counter(expected)
 
@@ -177,7 +194,7 @@ def test_a_tasks_own_spans_join_the_trace(sink):
     assert inner["parent_id"] == attempt["context"]["span_id"]
 
 
-@pytest.mark.parametrize("sink", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("sink", STORES, indirect=True)
 def test_maps_and_workflows_share_their_submits_trace(sink):
     sends = [
         *spans_named(sink.otel_spans, f"send {APP}:fine_too"),
