@@ -123,7 +123,8 @@ def test_dead_children_never_freeze_the_pool(runtime, start_worker, log):
 
 THREAD_WORKER = """
 import sys, taskferry
-taskferry.Taskferry.local(sys.argv[1], allowed_modules=["tests.core.jobs"]).worker(lease=0.3).run(burst=True)
+runtime = taskferry.Taskferry.local(sys.argv[1], allowed_modules=["tests.core.jobs"])
+runtime.worker(lease=0.3).run(burst=True)
 """
 
 

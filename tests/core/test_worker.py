@@ -121,7 +121,8 @@ def test_a_worker_keeps_to_its_queues_and_burst_leaves_delayed_jobs(runtime):
 
 def test_the_worker_applies_defaults_that_the_producer_could_not_see(db, start_worker, log):
     submit = f"""import taskferry
-print(taskferry.Taskferry.local({str(db)!r}).tasks.submit("tests.core.jobs:with_defaults", {log.path!r}).id)"""
+runtime = taskferry.Taskferry.local({str(db)!r})
+print(runtime.tasks.submit("tests.core.jobs:with_defaults", {log.path!r}).id)"""
     id = subprocess.check_output([sys.executable, "-c", submit], text=True)
     assert start_worker("--processes 1 --burst").wait(60) == 0
     job = Taskferry.local(db).get(id).info()

@@ -1,4 +1,4 @@
-"""What a new user does: install built packages in a fresh environment, and work in an empty folder."""
+"""What a new user does: install built packages afresh, and work in an empty folder."""
 
 import contextlib
 import email

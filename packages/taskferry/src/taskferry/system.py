@@ -1,15 +1,17 @@
-"""Every call that differs between operating systems, each with a portable path."""
+"""Every call that differs between operating systems, each with a portable path.
+
+What only workers need is imported where it is used, so that producers start sooner.
+"""
 
 import contextlib
-import multiprocessing.connection
 import os
 import signal
 import socket
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 try:
@@ -75,7 +77,9 @@ class Stream:
     @staticmethod
     def pair() -> tuple["Stream", "Stream"]:
         """A reader and a writer. Pipes are the cheaper, but Windows selects only on sockets."""
-        ends: Any = multiprocessing.connection.Pipe(False) if fcntl else socket.socketpair()
+        from multiprocessing import Pipe
+
+        ends: Any = Pipe(False) if fcntl else socket.socketpair()
         return Stream(ends[0]), Stream(ends[1])
 
     def fileno(self) -> int:
@@ -90,8 +94,6 @@ class Stream:
             self._end.setblocking(blocking)
             self.read, self.write = self._end.recv, self._end.send
         else:
-            from functools import partial
-
             os.set_inheritable(self.fileno(), False)
             os.set_blocking(self.fileno(), blocking)
             self.read = partial(os.read, self.fileno())
@@ -103,7 +105,9 @@ class Stream:
 
 def lead_process_group() -> None:
     """Gather this process and all it starts into a group that dies with its parent."""
-    parent = multiprocessing.parent_process()
+    from multiprocessing import parent_process
+
+    parent = parent_process()
     assert parent is not None
     if hasattr(os, "setsid"):
         os.setsid()
@@ -134,6 +138,8 @@ def kill_process_group(leader: int) -> None:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
     elif sys.platform == "win32":
+        import subprocess
+
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True)
 
 

@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from taskferry.backend import Backend
 from taskferry.client import factories
-from taskferry.client.activity import Activity
 from taskferry.client.backends import Backends
 from taskferry.client.config import Config, Keys, backend_from_url, read_config
 from taskferry.client.group import Group
 from taskferry.client.handle import Handle, not_found
-from taskferry.client.jobs import Jobs
 from taskferry.client.orders import Desk
 from taskferry.client.stored import IdRange
 from taskferry.client.tasks import Tasks
@@ -32,6 +30,8 @@ from taskferry.wire.sealer import Sealer
 from taskferry.worker.setup import Setup
 
 if TYPE_CHECKING:
+    from taskferry.client.activity import Activity
+    from taskferry.client.jobs import Jobs
     from taskferry.client.schedules import Schedules
     from taskferry.worker.worker import Worker
 
@@ -94,9 +94,20 @@ class Runtime:
             config.default,
         )
         self.tasks = Tasks(Desk(config, self.backends, self.registry), self._runner)
-        self.jobs = Jobs(self.backends)
         self.workers = Workers(self.backends)
-        self.activity = Activity(self.backends)
+
+    # These three load on first use, since most processes only submit or run jobs.
+    @cached_property
+    def jobs(self) -> "Jobs":
+        from taskferry.client.jobs import Jobs
+
+        return Jobs(self.backends)
+
+    @cached_property
+    def activity(self) -> "Activity":
+        from taskferry.client.activity import Activity
+
+        return Activity(self.backends)
 
     @cached_property
     def schedules(self) -> "Schedules":

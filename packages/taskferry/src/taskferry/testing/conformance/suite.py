@@ -1,4 +1,4 @@
-"""The conformance tests. Each capability's test proves it if it is listed, and its refusal if not."""
+"""The conformance tests. Each proves a capability if it is listed, and its refusal if not."""
 
 import asyncio
 import contextlib
@@ -138,9 +138,8 @@ class Conformance:
 
         ids = asyncio.run(submit()) + [each.id for each in api.map(tasks.echo, [log.path] * 25)]
         assert len(set(ids)) == 35
-        assert sorted(event["id"] for event in stage.until(lambda: log.events(least=35))) == sorted(
-            ids
-        )
+        events = stage.until(lambda: log.events(least=35))
+        assert sorted(event["id"] for event in events) == sorted(ids)
         assert len(api.map(tasks.echo, [])) == 0
 
     def test_bad_jobs_do_not_stop_the_worker(self, stage: Stage, log: Log) -> None:
@@ -253,7 +252,8 @@ class Conformance:
         )
         assert (len(log.events()), never.events()) == (1, [])
         if stage.has(Capability.RESULT):
-            pytest.raises(JobCancelled, waiting.result)
+            with pytest.raises(JobCancelled):
+                waiting.result()
 
     def test_deduplication(self, stage: Stage, log: Log) -> None:
         def submit(task: Any, **options: Any) -> Any:
@@ -283,13 +283,11 @@ class Conformance:
         if _lacks(stage, Capability.LIMIT, lambda: submit(one, log.path, 0)):
             return
         submit(one, log.path, 0.05)
-        submit(Limit(rated.path, rate="2/s"), rated.path, 0)
         began = time.time()
-        assert [e["event"] for e in stage.until(lambda: log.events(None, 8))] == [
-            "start",
-            "end",
-        ] * 4
-        assert stage.until(lambda: rated.events(least=4))[2]["at"] >= began + 0.5
+        submit(Limit(rated.path, rate="2/s"), rated.path, 0)
+        events = stage.until(lambda: log.events(None, 8))
+        assert [event["event"] for event in events] == ["start", "end"] * 4
+        assert stage.until(lambda: rated.events(least=4))[2]["at"] >= began + 1 - _SLACK
 
     def test_workflow(self, stage: Stage, log: Log) -> None:
         runtime, flow = stage.runtime, Workflow("conformance")
@@ -311,13 +309,11 @@ class Conformance:
         assert stage.finished(group[last]).result() == [6]
         expected = [(group[part].id, part.index + 1) for part in parts[::-1]]
         assert list(log.events()[0]["value"].items()) == expected
-        pytest.raises(JobSkipped, stage.finished(group[skipped]).result)
+        with pytest.raises(JobSkipped):
+            stage.finished(group[skipped]).result()
         (hook,) = stage.until(log.beside("hook").events)
-        assert (hook["subject"], hook["state"], hook["result"]) == (
-            group[joined].id,
-            "succeeded",
-            6,
-        )
+        assert hook["subject"] == group[joined].id
+        assert (hook["state"], hook["result"]) == ("succeeded", 6)
 
     def test_schedule(self, stage: Stage, log: Log) -> None:
         def schedule() -> object:
@@ -354,13 +350,15 @@ class Conformance:
             connection.cursor().execute("SAVEPOINT inner_part")
             submit("rolled back to a savepoint", connection)
             connection.cursor().execute("ROLLBACK TO SAVEPOINT inner_part")
-            pytest.raises(JobNotFound, kept.status)
+            with pytest.raises(JobNotFound):
+                kept.status()
             committed_at = time.time()
             connection.commit()
         assert stage.until(log.events)[0]["at"] >= committed_at
         stage.flush(log, 0)
         assert [event["id"] for event in log.events()] == [kept.id]
-        pytest.raises(JobNotFound, dropped.status)
+        with pytest.raises(JobNotFound):
+            dropped.status()
 
     def test_timeout(self, stage: Stage, log: Log) -> None:
         def submit() -> Any:

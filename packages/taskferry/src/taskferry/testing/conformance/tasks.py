@@ -1,4 +1,4 @@
-"""The suite's tasks. Each notes its runs in a file, so that no check relies on the backend's word."""
+"""The suite's tasks. Each notes its runs in a file, so no check takes the backend's word."""
 
 import json
 import os
