@@ -61,7 +61,7 @@ class Housekeeper:
         self._outage = outage
         self._stirred = threading.Event()
         self._stopped = threading.Event()
-        self._renew_at = self._poll_at = self._prune_at = self._prune_began = 0.0
+        self._renew_at = self._poll_at = self._prune_at = self._in_vain = 0.0
         self._pruning: Iterator[int] | None = None
         self._thread = threading.Thread(target=self._run, name="taskferry-housekeeper", daemon=True)
 
@@ -122,14 +122,16 @@ class Housekeeper:
 
     def _prune(self) -> bool:
         """Take one small step, and return whether there are more."""
-        if self._pruning is None and monotonic() >= self._prune_at:
-            self._pruning = chores.prune(self._store, self._setup.keep)
-            self._prune_began = monotonic()
-        if self._pruning and next(self._pruning, None) is None:
+        began = monotonic()
+        if self._pruning is None:
+            if began < self._prune_at:
+                return False
+            self._pruning, self._in_vain = chores.prune(self._store, self._setup.keep), 0.0
+        deleted = next(self._pruning, None)
+        if not deleted:
+            self._in_vain += monotonic() - began
+        if deleted is None:
             # A pass that must step over many kept jobs is repeated less often.
-            now = monotonic()
-            self._pruning, self._prune_at = (
-                None,
-                now + min(_PRUNE_EVERY + now - self._prune_began, 60),
-            )
-        return self._pruning is not None
+            self._pruning = None
+            self._prune_at = monotonic() + min(_PRUNE_EVERY + 50 * self._in_vain, 60)
+        return deleted is not None
