@@ -1,8 +1,12 @@
 """The example project, under settings of many kinds."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.django.running import postgres_settings
+from tests.support.docs import blocks
 
 ORDER_AND_LOOK = """
     import time
@@ -108,6 +112,29 @@ def test_a_project_without_time_zones_gets_naive_times(example, request, databas
         noon = datetime(2040, 7, 1, 12)
         assert schedule("shop.tasks.count_orders", next_run=noon).next_run == noon
     """)
+
+
+def test_the_manual_s_script_copies_django_q2_s_schedules(example):
+    (script,) = (text for language, text in blocks("from-django-q2.md") if language == "python")
+    old = {
+        "name": None,
+        "func": "shop.tasks.ship",
+        "hook": None,
+        "args": "(4,)",
+        "kwargs": "{}",
+        "schedule_type": "W",
+        "minutes": None,
+        "cron": None,
+        "repeats": -12,
+        "cluster": None,
+        "intended_date_kwarg": None,
+    }
+    with closing(sqlite3.connect(example.folder / "db.sqlite3")) as db, db:
+        db.execute(f"CREATE TABLE django_q_schedule (next_run datetime, {', '.join(old)})")
+        row = ["2040-01-01 06:00:00", *old.values()]
+        db.execute(f"INSERT INTO django_q_schedule VALUES ({', '.join('?' * len(row))})", row)
+    show = "s = Schedule.objects.get(schedule_type='W'); print(s.args, s.next_run, s.repeats)"
+    assert example.shell(script + show) == "(4,) 2040-01-01 06:00:00+00:00 -1\n"
 
 
 def test_checks_name_the_remedy(example):

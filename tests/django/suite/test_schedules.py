@@ -98,6 +98,14 @@ def test_the_usual_orm_calls(kit):
     assert runtime.schedules.list() == []
 
 
+def test_save_false_survives_an_edit(kit):
+    made = schedule(ADD, 1, name="sum", next_run=START, q_options={"save": False})
+    made.args = "2"
+    made.save()
+    kit.advance(START)
+    assert result_group("sum") == [None]
+
+
 def test_a_schedule_joins_the_transaction():
     with transaction.atomic():
         schedule(ADD, 1)
@@ -127,6 +135,7 @@ def test_a_native_schedule_survives_an_edit(kit):
         ({"args": "print(1)"}, "literals"),
         ({"args": "1, 2, 3"}, "do not fit"),
         ({"kwargs": "b"}, "literal"),
+        ({"kwargs": {"chain": [(ADD, (1,))]}}, "Only async_task"),
     ],
 )
 def test_a_bad_schedule_is_refused(fields, message):

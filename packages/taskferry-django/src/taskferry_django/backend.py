@@ -71,7 +71,9 @@ class _Run:
         heard = signals.task_started.receivers or signals.task_finished.receivers
         if heard or self.task.takes_context:
             self._result = _describe(current().get(current_job().id).info())
-        context = [TaskContext(task_result=self._result)] if self.task.takes_context else []
+        context: list[Any] = (
+            [TaskContext(task_result=self._result)] if self.task.takes_context else []
+        )
         self.call = partial(self.task.func, *context, *args, **kwargs)
         if self._result:
             signals.task_started.send(TaskferryBackend, task_result=self._result)
@@ -141,8 +143,9 @@ def _load(path: str) -> Any:
 
 def _result(task: Any, backend: str, args: Any, kwargs: Any, **known: Any) -> Any:
     blank = dict.fromkeys(("started_at", "last_attempted_at", "finished_at"))
-    fields = {"id": "", "status": TaskResultStatus.READY, "errors": [], "worker_ids": [], **blank}
-    return TaskResult(task=task, backend=backend, args=args, kwargs=kwargs, **fields | known)
+    known = {"id": "", "errors": [], "worker_ids": [], **blank, **known}
+    known.setdefault("status", TaskResultStatus.READY)
+    return TaskResult(task=task, backend=backend, args=args, kwargs=kwargs, **known)
 
 
 def _describe(job: Job) -> Any:

@@ -13,6 +13,9 @@ from taskferry_django.conf import current, setting
 
 Function = Callable[..., Any] | str
 
+# The header that has `Call.notes`, as JSON.
+NOTES = "django"
+
 _RENAMED = {"task_name": "label", "cluster": "queue", "broker": "backend"}
 # These say how to submit, and are no option of the job. Results are always stored, so `cached`
 # has nothing to add.
@@ -45,8 +48,21 @@ class Call(Struct):
             options.update((name, kwargs.pop(name)) for name in loose.difference(both))
         return cls(func, args, kwargs, options)
 
+    def notes(self) -> dict[str, Any]:
+        """What the worker should know besides the call."""
+        options, notes = self.options, {}
+        if options.get("task_name"):
+            notes["name"] = options["task_name"]
+        if options.get("group"):
+            notes["group"] = str(options["group"])
+        if options.get("save") is False and not options.get("hook"):
+            notes["save"] = False
+        return notes
+
     def native(self, **overrides: Any) -> tuple[Any, dict[str, Any]]:
         """The task and the options to give the runtime."""
+        if self.options.get("chain"):
+            raise InvalidOption("Only async_task() takes chain=. Have a task call async_chain().")
         registry = current().registry
         target = registry.resolve(task_name(self.func))
         defaults = self.func.options if isinstance(self.func, Task) else target.defaults

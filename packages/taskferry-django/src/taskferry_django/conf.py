@@ -138,7 +138,17 @@ def _start_django(names: Mapping[str, str]) -> Runtime:
     return current()
 
 
-_lazy: Any = SimpleLazyObject(current)
+class _LazyRuntime(SimpleLazyObject):  # type: ignore[type-arg]
+    """Python looks for special methods on the class, where Django's proxy lacks these two."""
+
+    def __enter__(self) -> Runtime:
+        return current()
+
+    def __exit__(self, *_: object) -> None:
+        current().close()
+
+
+_lazy: Any = _LazyRuntime(current)
 runtime = cast(Runtime, _lazy)
 
 

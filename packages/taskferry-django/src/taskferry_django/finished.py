@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar
 
 from django.conf import settings
 from django.utils import timezone
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from taskferry import Job, State
 
 Moment = TypeVar("Moment", datetime, datetime | None)
@@ -69,7 +69,7 @@ class FinishedJob(Job, TaskMethods, frozen=True):
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        return cls(**asdict(job) | {"hook": job.hook and dotted(job.hook)})
+        return cls(**asdict(replace(job, hook=job.hook and dotted(job.hook))))
 
     @property
     def name(self) -> str:

@@ -12,10 +12,10 @@ from django.utils import timezone
 from taskferry import Job, Middleware, RunningJob, Submission
 
 from taskferry_django import hygiene, signals
+from taskferry_django.calls import NOTES
 from taskferry_django.finished import FinishedJob, dotted, project_time
 from taskferry_django.jobs import IntendedDate
 
-_HEADER = "django"
 _NOTHING = nullcontext()
 
 # While `async_task` submits: what the worker should know besides the call, as JSON.
@@ -37,7 +37,7 @@ class Django(Middleware):
 
     def around_submit(self, submission: Submission) -> AbstractContextManager[object]:
         if text := notes.get():
-            submission.headers[_HEADER] = text
+            submission.headers[NOTES] = text
         return _NOTHING
 
     def before_decode(self) -> None:
@@ -61,7 +61,7 @@ def _has_receivers() -> bool:
 
 @contextmanager
 def _as_django_q2(job: RunningJob, cleaning: AbstractContextManager[None]) -> Iterator[None]:
-    noted = msgspec.json.decode(job.headers[_HEADER]) if _HEADER in job.headers else {}
+    noted = msgspec.json.decode(job.headers[NOTES]) if NOTES in job.headers else {}
     if is_hook := _is_hook(job):
         job.args[0] = FinishedJob.of(job.args[0])
     for name, value in job.kwargs.items():

@@ -142,13 +142,7 @@ def _announce(call: Call) -> dict[str, Any]:
         del task["started"]
         options.update({key: task.pop(key) for key in list(task) if key in {*options, *KEYWORDS}})
         notes = task
-    if options.get("task_name"):
-        notes["name"] = options["task_name"]
-    if options.get("group"):
-        notes["group"] = str(options["group"])
-    if options.get("save") is False and not options.get("hook"):
-        notes["save"] = False
-    return notes
+    return notes | call.notes()
 
 
 def _send(submit: Callable[[], Iterable[Any]], notes: dict[str, Any], sync: bool) -> list[str]:

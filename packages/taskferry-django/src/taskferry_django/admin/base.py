@@ -37,7 +37,7 @@ def time_column(field: str) -> Any:
 class StoreAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     """A verb that is not among the model's permissions is refused, even to a superuser."""
 
-    def may(self, request: HttpRequest, verb: str) -> bool:
+    def may(self, request: Any, verb: str) -> bool:
         permission = f"{self.opts.app_label}.{get_permission_codename(verb, self.opts)}"
         return verb in self.opts.default_permissions and request.user.has_perm(permission)
 

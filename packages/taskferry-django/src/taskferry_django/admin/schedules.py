@@ -33,7 +33,7 @@ class ScheduleForm(forms.ModelForm):  # type: ignore[type-arg]
         super().__init__(*args, **kwargs)
         self._unreadable = False
         try:
-            self.initial |= {name: getattr(self.instance, name) for name in SEALED}
+            self.initial.update({name: getattr(self.instance, name) for name in SEALED})
         except TaskferryError as error:
             self._unreadable = True
             self.fields["args"].help_text = format_html("Enter the arguments again. {}", error)

@@ -61,20 +61,20 @@ class _Derived:
         return _DerivedCol(alias, self, output_field or self)
 
 
-class DerivedText(_Derived, models.CharField):  # type: ignore[type-arg]
+class DerivedText(_Derived, models.CharField):
     def __init__(self, formula: Formula = "", **options: Any) -> None:
         super().__init__(formula, **{"max_length": 500, **options})
 
 
-class DerivedNumber(_Derived, models.IntegerField):  # type: ignore[type-arg]
+class DerivedNumber(_Derived, models.IntegerField):
     pass
 
 
-class DerivedFlag(_Derived, models.BooleanField):  # type: ignore[type-arg]
+class DerivedFlag(_Derived, models.BooleanField):
     pass
 
 
-class Moment(_Derived, models.DateTimeField):  # type: ignore[type-arg]
+class Moment(_Derived, models.DateTimeField):
     """Seconds since the epoch, as a datetime."""
 
     def __init__(self, seconds: str = "", **options: Any) -> None:
@@ -92,7 +92,7 @@ class Seconds(models.Func):
         return column.as_sql(compiler, connection, column.target.seconds)
 
 
-class _InSeconds(lookups.BuiltinLookup):  # type: ignore[type-arg]
+class _InSeconds(lookups.BuiltinLookup):
     """Makes datetimes only of the rows so close to the bound that rounding could matter."""
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:
@@ -105,11 +105,16 @@ class _InSeconds(lookups.BuiltinLookup):  # type: ignore[type-arg]
         return sql, (bound, *parameters, bound)
 
 
-for _base in map(models.DateTimeField.get_lookups().__getitem__, ("lt", "lte", "gt", "gte")):
+for _base in (
+    lookups.LessThan,
+    lookups.LessThanOrEqual,
+    lookups.GreaterThan,
+    lookups.GreaterThanOrEqual,
+):
     Moment.register_lookup(type(_base.__name__, (_InSeconds, _base), {}))
 
 
-class JobId(models.Field):  # type: ignore[type-arg]
+class JobId(models.Field):
     """An integer column, as the text that stands for a job everywhere else."""
 
     def get_internal_type(self) -> str:

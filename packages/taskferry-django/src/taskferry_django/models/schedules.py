@@ -147,8 +147,10 @@ class Schedule(StoredSchedule):
         found.as_read = dict(vars(found))
         return found
 
-    def refresh_from_db(self, using: Any = None, fields: Any = None, **options: Any) -> None:
-        super().refresh_from_db(using or setting().database, fields, **options)
+    def refresh_from_db(
+        self, using: Any = None, fields: Any = None, from_queryset: Any = None
+    ) -> None:
+        super().refresh_from_db(using or setting().database, fields, from_queryset)
         self.as_read |= {k: v for k, v in vars(self).items() if fields is None or k in fields}
         if fields is None:
             self.edits = {}

@@ -1,18 +1,20 @@
 """Turning a `Schedule` instance into calls on `runtime.schedules`."""
 
+import json
 import secrets
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.db import IntegrityError
 from django.utils import timezone
-from taskferry import InvalidOption, ScheduleNotFound
+from taskferry import InvalidOption, ScheduleNotFound, TaskferryError
 from taskferry.model.durations import timestamp
 from taskferry.model.names import task_name
 from taskferry.model.schedule import Schedule as Record
 
-from taskferry_django.calls import Call
+from taskferry_django.calls import NOTES, Call
 from taskferry_django.conf import current, setting
 from taskferry_django.finished import aware, dotted
 from taskferry_django.jobs import IntendedDate
@@ -83,12 +85,17 @@ def write(schedule: "Schedule") -> int:
     task, options = call.native()
     if old:
         options |= {"catch_up": old.catch_up, "overlap": old.overlap}
+        # A damaged schedule must still be open to mending.
+        with suppress(TaskferryError):
+            options["headers"] = old.headers
+    if "save" in call.options:
+        options["headers"] = options.get("headers", {}) | {NOTES: json.dumps(call.notes())}
     schedules.set(name, task, *call.args, kwargs=call.kwargs, repeats=total, **rule, **options)
 
     mine = rows.filter(name=name)
     if renamed := old is not None and old.name != name:
         # The signature covers the name, so that was a new row.
-        schedules.delete(old.name)  # type: ignore[union-attr]
+        schedules.delete(old.name)
         mine.update(id=schedule.pk)
     # django-q2 counts the runs that are left. A spent one-off stays spent under a new name.
     spent = renamed and not retimed and now["next_run"] is None
