@@ -1,11 +1,13 @@
 import secrets
 import sqlite3
+import time
 
 import pytest
-from taskferry.testing.conformance import QUEUES, Conformance
+from taskferry.testing.conformance import QUEUES, Conformance, tasks
 from taskferry.testing.conformance.harness import Log
 
 from tests.support.projects import Project
+from tests.support.waiting import until
 
 # Each project has keys and queues of its own, because the servers are shared.
 APP = """
@@ -34,11 +36,19 @@ def project_on(url, folder, *, queues=QUEUES, settings=None, **options):
             "global_keyprefix": own,
             "unacked_restore_interval": 0.5,
             "unacked_restore_throttle": 1,
+            # A worker may be killed while it holds this lock.
+            "unacked_mutex_expire": 1,
         }
     source = APP.format(
         url=url, own=own, queues=queues or (), transport=transport, settings=settings or {}
     )
     return Project(folder, "celery", source, COMMAND, queues=queues, max_retries=3, **options)
+
+
+def see_a_later_job_through(project, log, delay=None):
+    marker = log.beside(time.monotonic_ns())
+    project.submit(tasks.echo, marker.path, delay=delay)
+    until(marker.events, 60)
 
 
 class CeleryConformance(Conformance):

@@ -2,7 +2,8 @@ import os
 import signal
 
 import psycopg
-from taskferry import Outcome, Retry, State
+import pytest
+from taskferry import JobNotFound, Outcome, Retry, State
 from taskferry.testing.conformance import tasks
 
 from tests.procrastinate.conftest import APP, project_on
@@ -105,12 +106,15 @@ def test_a_blocked_loop_keeps_its_lease(project, log):
 
 
 def test_a_superseded_attempt_changes_nothing(project, log):
-    handle = project.submit(hazards.hold_then_fail_once, log.path, retry=Retry(unless=[OSError]))
+    handles = [
+        project.submit(task, log.path, retry=Retry(unless=[OSError]))
+        for task in (tasks.hold, hazards.hold_then_fail_once)
+    ]
     frozen = project.start_worker()
-    until(log.events)
+    until(lambda: log.events(least=2))
     os.kill(frozen.pid, signal.SIGSTOP)
     successor = project.start_worker()
-    until(lambda: log.events(least=2))
+    until(lambda: log.events(least=4))
     os.kill(successor.pid, signal.SIGSTOP)
     log.release()
     frozen.terminate()
@@ -118,18 +122,24 @@ def test_a_superseded_attempt_changes_nothing(project, log):
         connection.execute("UPDATE procrastinate_workers SET last_heartbeat = now() + '1 hour'")
     os.kill(frozen.pid, signal.SIGCONT)
     frozen.wait(60)
-    assert handle.status() is State.RUNNING
+    assert [handle.status() for handle in handles] == [State.RUNNING] * 2
     os.kill(successor.pid, signal.SIGCONT)
-    assert handle.wait(60) is State.SUCCEEDED
+    assert [handle.wait(60) for handle in handles] == [State.SUCCEEDED] * 2
 
 
-def test_the_apps_own_tasks_still_run(postgres_server, tmp_path, log):
+def test_the_apps_own_tasks_still_run_and_its_rows_are_deleted_on_request(
+    postgres_server, tmp_path, log
+):
     source = APP + "\n@app.task(name='own')\ndef own(path):\n    open(path, 'w').close()\n"
     with project_on(postgres_server, tmp_path, source=source) as project:
         with project.app.open():
             project.app.configure_task("own").defer(path=log.path)
-        assert project.start_worker("--one-shot").wait(60) == 0
+        handle = project.submit(tasks.echo, log.beside("ours").path)
+        assert project.start_worker("--one-shot", "--delete-jobs=successful").wait(60) == 0
         assert os.path.exists(log.path)
+        assert log.beside("ours").events()
+        with pytest.raises(JobNotFound):
+            handle.status()
 
 
 def test_taskferry_worker_starts_procrastinates(project, log):

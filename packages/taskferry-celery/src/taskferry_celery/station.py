@@ -17,6 +17,9 @@ from taskferry_celery.sender import Message, Sender
 
 log = logging.getLogger("taskferry.worker")
 
+# A successor that ended the worker any sooner would bring the message it replaces back again.
+_TIME_TO_ACKNOWLEDGE = 1.0
+
 
 class Station:
     """What the producers and workers of one app share."""
@@ -42,9 +45,13 @@ class Station:
         return setbacks >= MAX_LOSSES - 1 or self.dispatcher.runs_once(message.body)
 
     def execute(self, message: Message, *, hop: bool, redelivered: bool, last_start: bool) -> None:
-        if hop or (redelivered and not last_start):
+        if hop:
+            self._replace(message)
+            raise Ignore
+        if redelivered and not last_start:
             # A return is counted before the job runs, in case the job is what ends its workers.
-            self._replace(replace(message, redeliveries=message.redeliveries + (not hop)))
+            due = time.time() + _TIME_TO_ACKNOWLEDGE
+            self._replace(replace(message, redeliveries=message.redeliveries + 1, due=due))
             raise Ignore
         if last_start and message.redeliveries:
             log.warning(

@@ -79,9 +79,15 @@ UPDATE procrastinate_jobs SET abort_requested = (status = 'doing'),
 {_THIS_JOB} AND status IN ('todo', 'doing') RETURNING status::text"""
 
 # It finds nothing if the job has meanwhile been taken from this worker.
-AMEND = """
-UPDATE procrastinate_jobs SET queueing_lock = NULL, args = args || %(changes)s
-WHERE id = %(id)s AND status = 'doing' AND worker_id = %(worker)s RETURNING id"""
+_STILL_MINE = "WHERE id = %(id)s AND status = 'doing' AND worker_id = %(worker)s"
+
+AMEND = f"""
+UPDATE procrastinate_jobs SET queueing_lock = NULL, args = args || %(changes)s::jsonb
+{_STILL_MINE} RETURNING id"""
+
+SUCCEED = f"""
+SELECT procrastinate_finish_job_v1(id, 'succeeded', %(delete)s)
+FROM (SELECT id FROM procrastinate_jobs {_STILL_MINE} FOR UPDATE) AS mine"""
 
 _REQUEUE = """
 UPDATE procrastinate_jobs SET
@@ -89,7 +95,8 @@ UPDATE procrastinate_jobs SET
     abort_requested = false, queueing_lock = NULL, worker_id = NULL"""
 
 RELEASE = f"""{_REQUEUE}
-WHERE status = 'doing' AND worker_id = %(worker)s AND id <> ALL(%(running)s::bigint[])"""
+WHERE status = 'doing' AND worker_id = %(worker)s AND id <> ALL(%(running)s::bigint[])
+RETURNING id"""
 
 HEARTBEAT = "SELECT procrastinate_update_heartbeat_v1(%(worker)s)"
 

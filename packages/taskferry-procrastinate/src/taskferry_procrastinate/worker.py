@@ -16,14 +16,14 @@ import procrastinate.worker
 import psycopg
 from procrastinate import App, JobContext
 from procrastinate.exceptions import ConnectorException
-from procrastinate.jobs import Status
+from procrastinate.jobs import DeleteJobCondition, Status
 from procrastinate.middleware import compose, is_async_middleware
 from procrastinate.utils import cancel_and_capture_errors
-from taskferry import Dispatcher, TaskferryError
+from taskferry import BackendError, Dispatcher, JobFailed, TaskferryError
 from taskferry.model.policy import MAX_LOSSES
 
 from taskferry_procrastinate import rows
-from taskferry_procrastinate.database import Database
+from taskferry_procrastinate.database import Database, Rows
 
 T = TypeVar("T")
 
@@ -52,14 +52,8 @@ class Visit:
 
         Return whether the job is still this worker's.
         """
-        update = partial(
-            self.worker.app.connector.execute_query_all_async,
-            rows.AMEND,
-            id=self.number,
-            worker=self.worker.worker_id,
-            changes=msgspec.to_builtins(changes),
-        )
-        return bool(await self.worker.persevere(update))
+        text = msgspec.json.encode(changes).decode()
+        return bool(await self.worker.write(rows.AMEND, id=self.number, changes=text))
 
 
 class JobThreads(Executor):
@@ -89,7 +83,7 @@ def visit_of(context: JobContext) -> Visit | None:
 
 def _is_fault(error: BaseException | None) -> bool:
     """Whether it is an error that waiting for the database would not mend."""
-    return error is not None and not isinstance(error.__cause__, psycopg.OperationalError)
+    return error is not None and not isinstance(error.__context__, psycopg.OperationalError)
 
 
 class Worker(procrastinate.worker.Worker):
@@ -133,25 +127,39 @@ class Worker(procrastinate.worker.Worker):
                 del job.task_kwargs[name]
         return super()._process_job(context)
 
+    def _log_job_outcome(self, **outcome: Any) -> None:  # type: ignore[override]
+        # The dispatcher has logged the failure. A second error would reach reporters too.
+        if not (visit_of(outcome["context"]) and isinstance(outcome["exc_info"], JobFailed)):
+            super()._log_job_outcome(**outcome)
+
     async def _persist_job_status(self, **outcome: Any) -> None:  # type: ignore[override]
         visit = visit_of(outcome["context"])
         persist = partial(super()._persist_job_status, **outcome)
         if visit is None:
-            await self.persevere(persist)
-            return
-        plain_success = outcome["status"] is Status.SUCCEEDED and not visit.changes
-        if plain_success or await visit.amend(visit.changes):
-            await self.persevere(persist)
+            await self._persevere(persist)
+        elif outcome["status"] is Status.SUCCEEDED and not visit.changes:
+            # One round trip, where Procrastinate's takes four and would accept a superseded run.
+            delete = self.delete_jobs is not DeleteJobCondition.NEVER
+            await self.write(rows.SUCCEED, id=visit.number, delete=delete)
+            self._job_ids_to_abort.pop(outcome["job"].id, None)
+        elif await visit.amend(visit.changes):
+            await self._persevere(persist)
             # Procrastinate would notice the retry only at its next poll.
             if visit.retry_in is not None and visit.retry_in < self.fetch_job_polling_interval:
                 asyncio.get_running_loop().call_later(visit.retry_in, self._new_job_event.set)
 
-    async def persevere(self, write: Callable[[], Awaitable[T]]) -> T:
+    async def write(self, query: str, **values: object) -> Rows:
+        """Run a statement for this worker. A slot that runs no job leaves a thread free."""
+        run = partial(self._database.run, query, {"worker": self.worker_id, **values})
+        loop = asyncio.get_running_loop()
+        return await self._persevere(lambda: loop.run_in_executor(self.threads, run))
+
+    async def _persevere(self, write: Callable[[], Awaitable[T]]) -> T:
         """Wait out an outage: a job left `doing` under a live worker would stay so for ever."""
         while True:
             try:
                 return await write()
-            except ConnectorException as error:
+            except (ConnectorException, BackendError) as error:
                 if _is_fault(error) or self._stop_event.is_set():
                     raise
             await asyncio.sleep(_RECONNECT_PAUSE)
@@ -165,14 +173,9 @@ class Worker(procrastinate.worker.Worker):
                 if _is_fault(error):
                     raise
             await asyncio.sleep(_RECONNECT_PAUSE)
-            await self.persevere(self._release_unseen)
-
-    async def _release_unseen(self) -> None:
-        """A fetch may have claimed a job, and only its answer been lost."""
-        running = [context.job.id for context in self._running_jobs.values()]
-        await self.app.connector.execute_query_async(
-            rows.RELEASE, worker=self.worker_id, running=running
-        )
+            # The fetch may have claimed a job, and only its answer been lost.
+            running = [context.job.id for context in self._running_jobs.values()]
+            await self.write(rows.RELEASE, running=running)
 
     async def _monitor_side_tasks(self, side_tasks: list[asyncio.Task[Any]]) -> None:
         """Restart the listener and the rest after an outage. Procrastinate would stop instead."""
