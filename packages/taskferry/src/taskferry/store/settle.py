@@ -40,8 +40,9 @@ def settle(db: Session, worker: str, report: Report, default_attempts: int) -> l
     if report.progress:
         db.update(
             f"UPDATE taskferry_jobs SET progress = ? WHERE id = ? AND {_HELD}",
-            (str, int, str),
-            [(text, id, worker) for id, text in report.progress.items()],
+            (str, int),
+            [(text, id) for id, text in report.progress.items()],
+            worker,
         )
     if report.successes:
         _succeed(db, worker, report.successes, tied)
@@ -85,12 +86,10 @@ def _succeed(
     tied: Sequence[Claim],
 ) -> None:
     followed = _held(db, worker, tied)
-    rows = [
-        (start, end, result, claim.id, claim.attempt, worker) for claim, start, end, result in done
-    ]
+    rows = [(start, end, result, claim.id, claim.attempt) for claim, start, end, result in done]
     # Where nothing was locked ahead, this is the order of the locks.
     rows.sort(key=itemgetter(3))
-    db.update(_SUCCEED, (float, float, bytes, int, int, str), rows)
+    db.update(_SUCCEED, (float, float, bytes, int, int), rows, worker)
     graph.follow_success(db, list(followed.values()))
 
 

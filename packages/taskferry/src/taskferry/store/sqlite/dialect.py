@@ -50,6 +50,11 @@ class SQLite(Dialect):
                 "Jobs in ':memory:' would be lost, and no other process could see them. "
                 "Name a file; for tests, use taskferry.testing."
             )
+        if sqlite3.sqlite_version_info < (3, 33):
+            raise ConfigError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and Taskferry needs 3.33 or "
+                "later. Use a newer build of Python, or the postgres backend."
+            )
         self._durability = str(durability).strip().lower()
         if self._durability not in _SYNCHRONOUS:
             raise ConfigError(f"durability={durability!r} must be 'full' or 'process'.")
@@ -182,6 +187,8 @@ class SQLite(Dialect):
             db.run(f"PRAGMA synchronous = {_SYNCHRONOUS[self._durability] if wal else 'FULL'}")
             db.run(f"PRAGMA fullfsync = {self._durability == 'full'}")
             db.rows("PRAGMA journal_size_limit = 67108864")
+            # Each batch's statement journal would otherwise spill to a temporary file.
+            db.run("PRAGMA temp_store = MEMORY")
         except BaseException:
             db.connection.close()
             raise

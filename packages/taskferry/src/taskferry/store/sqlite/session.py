@@ -44,7 +44,10 @@ def _update_sql(sql: str, width: int, count: int) -> str:
     if count == 1:
         return sql
     change, id, conditions = split_update(sql, width)
-    return f"{change} FROM {_values(width, count)} AS given WHERE id = {id} {conditions}"
+    # Once the table is analysed, SQLite reads all of it into a Bloom filter for any condition on
+    # that table alone. As one term that names both tables, the conditions give it none.
+    where = f"id = {id} AND CASE WHEN {id} NOTNULL {conditions} THEN 1 END"
+    return f"{change} FROM {_values(width, count)} AS given WHERE {where}"
 
 
 def _values(width: int, count: int) -> str:
