@@ -132,7 +132,8 @@ def test_nothing_is_left_in_a_poolers_sessions(runtime, postgres_url):
         assert job.status() is State.SUCCEEDED
         left = """SELECT name FROM pg_settings WHERE source = 'session'
             AND name NOT IN ('application_name', 'client_encoding')
-            UNION SELECT statement FROM pg_prepared_statements UNION SELECT pg_listening_channels()"""
+            UNION SELECT statement FROM pg_prepared_statements
+            UNION SELECT pg_listening_channels()"""
         # Open transactions, so that each is lent a different session.
         strangers = [psycopg.connect(pooler.url) for _ in range(4)]
         assert [each.execute(left).fetchall() for each in strangers] == [[]] * 4

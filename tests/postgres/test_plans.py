@@ -91,3 +91,17 @@ def test_stale_statistics(runtime, sql, monkeypatch, believed):
     monkeypatch.setattr(PostgresSession, "_ready", lambda db: Metered(db))
     a_days_work(runtime)
     assert not greedy, "\n".join(greedy)
+
+
+def test_the_table_stops_growing_under_keep(runtime, sql):
+    store, sizes = store_of(runtime), []
+    hand = Hand(store, "ann")
+    for _ in range(8):
+        runtime.tasks.map(TASK, range(1000))
+        hand.exchange(succeeded=hand.exchange(1000))
+        assert sum(chores.prune(store, {State.SUCCEEDED: 0})) == 1000
+        sql("VACUUM taskferry_jobs")
+        sizes += sql("SELECT pg_total_relation_size('taskferry_jobs')").fetchone()
+    assert sizes[-1] <= 1.2 * max(sizes[:4])
+    (options,) = sql("SELECT reloptions FROM pg_class WHERE relname = 'taskferry_jobs'").fetchone()
+    assert "vacuum_index_cleanup=on" in options

@@ -50,7 +50,8 @@ def test_a_server_that_never_answers_is_tried_once():
         assert "timeout" in refusal(url, BackendError)
         mute.setblocking(False)
         mute.accept()[0].close()
-        pytest.raises(BlockingIOError, mute.accept)
+        with pytest.raises(BlockingIOError):
+            mute.accept()
 
 
 def test_a_wrong_password_or_database(postgres_server):
@@ -65,7 +66,8 @@ def test_a_missing_or_newer_schema(postgres_url, sql):
         runtime.migrate()
         sql("UPDATE taskferry_meta SET version = version + 1")
         assert "Upgrade Taskferry" in refusal(postgres_url, SchemaError)
-        pytest.raises(SchemaError, runtime.migrate)
+        with pytest.raises(SchemaError):
+            runtime.migrate()
         sql("DROP TABLE taskferry_jobs")
         with pytest.raises(SchemaError, match="taskferry_jobs"):
             runtime.tasks.submit(TASK)

@@ -31,7 +31,8 @@ def test_a_job_starts_only_once_its_data_is_committed(runtime, postgres_url, con
 def test_a_producer_killed_just_after_its_commit_loses_nothing(runtime, postgres_url):
     script = f"""
 import os, psycopg, taskferry
-runtime, connection = taskferry.Taskferry.from_url({postgres_url!r}), psycopg.connect({postgres_url!r})
+runtime = taskferry.Taskferry.from_url({postgres_url!r})
+connection = psycopg.connect({postgres_url!r})
 print(runtime.tasks.submit("app:kept", connection=connection).id, flush=True)
 connection.commit()
 runtime.tasks.submit("app:dropped", connection=connection)
