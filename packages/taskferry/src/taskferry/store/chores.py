@@ -13,7 +13,8 @@ from taskferry.store.store import Store
 from taskferry.wire.sealer import Sealer
 
 _STEP = 1000
-_PRUNE_STEP = 500
+# More than a worker settles in one transaction, or deleting would fall behind.
+_PRUNE_STEP = 4000
 
 
 class Chore(Struct, frozen=True):
