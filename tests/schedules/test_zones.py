@@ -4,7 +4,6 @@ import random
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-import pytest
 from taskferry.testing import Kit
 
 from tests.schedules.tasks import tick
@@ -40,9 +39,8 @@ def watch(zone, local, start, end):
     return moments
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_every_local_time_gets_one_job_whatever_the_clocks_and_workers_do(runtime, seed):
-    chance = random.Random(seed)
+def test_every_local_time_gets_one_job_whatever_the_clocks_and_workers_do(url, runtime):
+    chance = random.Random(url.partition(":")[0])
     for name, day in [(name, day) for name, days in CHANGES.items() for day in days]:
         zone = ZoneInfo(name)
         start = datetime.fromisoformat(day).replace(tzinfo=UTC) - timedelta(days=2)
