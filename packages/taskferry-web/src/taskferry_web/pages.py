@@ -95,9 +95,11 @@ class Pages:
             return RedirectResponse(url(request, f"/workflows/{workflow}"), 303)
         return RedirectResponse(url(request, "/jobs", group=text), 303)
 
-    def failures(self, request: Request) -> Response:
-        groups = self._runtime.jobs.failures()
-        total = self._runtime.jobs.count(state=State.FAILED)
+    async def failures(self, request: Request) -> Response:
+        groups, total = await asyncio.gather(
+            run_in_threadpool(self._runtime.jobs.failures),
+            run_in_threadpool(self._runtime.jobs.count, state=State.FAILED),
+        )
         return self._render(request, "failures", groups=groups[:_ROWS], total=total)
 
     def workflows(self, request: Request) -> Response:
