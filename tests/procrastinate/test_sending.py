@@ -20,8 +20,9 @@ from taskferry import (
     Taskferry,
     UnsupportedCapability,
 )
+from taskferry.backend import Launch
 from taskferry.testing.conformance.tasks import echo
-from taskferry_procrastinate import build_dispatch_task
+from taskferry_procrastinate import ProcrastinateBackend, build_dispatch_task
 
 from tests.procrastinate.conftest import apply_schema, project_on
 from tests.support.servers.base import HOST, free_port
@@ -220,6 +221,20 @@ def test_wrong_settings_are_refused(project):
     ]:
         with pytest.raises(ConfigError, match=cause):
             build_dispatch_task(app, **options)
+
+
+@pytest.mark.parametrize(
+    ("connector", "error", "cause"),
+    [
+        (procrastinate.PsycopgConnector, BackendError, "refused"),
+        (procrastinate.SyncPsycopgConnector, ConfigError, "PsycopgConnector"),
+    ],
+)
+def test_a_worker_that_cannot_start_says_why(connector, error, cause):
+    app = procrastinate.App(connector=connector(conninfo=f"host={HOST} port={free_port()}"))
+    build_dispatch_task(app)
+    with pytest.raises(error, match=cause):
+        ProcrastinateBackend(app).launch(Launch(bootstrap=b"", backend="main"))
 
 
 def test_a_store_that_the_worker_lacks_is_refused(project, tmp_path):

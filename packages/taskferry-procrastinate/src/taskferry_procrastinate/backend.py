@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
-from procrastinate import App
+from procrastinate import App, SyncPsycopgConnector
 from taskferry import Backend, Capability, ConfigError, InvalidOption, Job, Parcel, State
 from taskferry.backend import Launch
 from taskferry.model.errors import suggestion
 from taskferry.model.names import import_object
 
 from taskferry_procrastinate import rows
-from taskferry_procrastinate.database import Database
+from taskferry_procrastinate.database import Database, worker_connector
 from taskferry_procrastinate.task import Station, check_length, station_of
 
 
@@ -118,9 +118,11 @@ class ProcrastinateBackend(Backend):
             "concurrency": request.threads,
             "shutdown_graceful_timeout": request.grace,
         }
-        connector: Any = self._app.connector
-        if hasattr(connector, "get_worker_connector"):
-            connector = connector.get_worker_connector()
+        connector = worker_connector(self._app)
+        if isinstance(connector, SyncPsycopgConnector):
+            raise ConfigError("A Procrastinate worker is async. Give the app a PsycopgConnector.")
+        # The app's pool would take 30 s to give up on a server that is down, and not say why.
+        self._database.check()
         with self._app.replace_connector(connector) as app:
             app.run_worker(**{name: value for name, value in options.items() if value is not None})
         return 0

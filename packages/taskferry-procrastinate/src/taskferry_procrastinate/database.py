@@ -56,6 +56,10 @@ class Database:
             cause = redact(error.diag.message_primary or str(error)).strip()
             raise BackendError(f"Cannot use Procrastinate's database: {cause}") from None
 
+    def check(self) -> None:
+        """Raise unless the server answers and has the schema."""
+        self.run("SELECT FROM procrastinate_workers LIMIT 0", {})
+
     def close(self) -> None:
         idle, self._idle = self._idle, []
         if self._pid == os.getpid():
@@ -67,7 +71,7 @@ class Database:
         if self._pid != os.getpid():
             self._reset()
         with self._slots:
-            connection = self._reuse() or _connect(self._app.connector)
+            connection = self._reuse() or _connect(worker_connector(self._app))
             try:
                 yield connection
             finally:
@@ -90,6 +94,12 @@ class Database:
                 connection.close()
             else:
                 return connection
+
+
+def worker_connector(app: App) -> Any:
+    """The app's connector, or for Django's, the psycopg one that it stands for."""
+    connector = app.connector
+    return getattr(connector, "get_worker_connector", lambda: connector)()
 
 
 def _fetch(connection: Connection, query: str, values: Mapping[str, Any]) -> Rows:
@@ -136,9 +146,6 @@ def _connect(connector: Any) -> Connection:
 
 
 def _pool_settings(connector: Any) -> Mapping[str, Any]:
-    if hasattr(connector, "get_worker_connector"):
-        # Django's connector, which can describe its database as a psycopg one.
-        connector = connector.get_worker_connector()
     if not isinstance(connector, PsycopgConnector | SyncPsycopgConnector):
         raise ConfigError(
             f"The Procrastinate app uses {type(connector).__name__}, and Taskferry needs "
