@@ -216,7 +216,7 @@ def check(runtime, examples):
 
 def test_on_sqlite(tmp_path):
     backend = {"factory": "sqlite", "path": tmp_path / "jobs.db", "durability": "process"}
-    check(Taskferry.from_mapping({"backends": {"main": backend}}), examples=60)
+    check(Taskferry.from_mapping({"backends": {"main": backend}}), examples=100)
 
 
 def test_on_postgres(postgres_url):

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import Struct
 
 from taskferry.model.state import State
-from taskferry.store import changes, graph, limits, queues, schedule_firing
+from taskferry.store import changes, graph, limits, locks, queues, schedule_firing
 from taskferry.store.dialect import Session, Topic
 from taskferry.store.schema import DUE, EXPIRABLE, earliest
 from taskferry.store.store import Store
@@ -57,12 +57,11 @@ def _release(db: Session) -> None:
 
 
 def _expire(db: Session) -> None:
-    late = db.rows(
-        f"""SELECT {graph.TIES} FROM taskferry_jobs WHERE {EXPIRABLE} AND expires_at <= ?
-        ORDER BY expires_at LIMIT {_STEP} {{skip_locked}}""",
-        db.now(),
-    )
-    graph.finish(db, late, "expired")
+    late = f"""SELECT {graph.TIES} FROM taskferry_jobs WHERE {EXPIRABLE} AND expires_at <= ?
+        ORDER BY expires_at LIMIT {_STEP}"""
+    now = db.now()
+    locks.workflows_of(db, [job[0] for job in db.rows(late, now)])
+    graph.finish(db, db.rows(f"{late} {{skip_locked}}", now), "expired")
 
 
 def prune(store: Store, keep: Mapping[State, float]) -> Iterator[int]:

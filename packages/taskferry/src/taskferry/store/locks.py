@@ -2,7 +2,8 @@
 
 A transaction takes its worker's row, then workflows, then jobs, each in id order, and the limits'
 lock last. With its workflow locked, a step's descendants may be locked in any order. Claims and
-chores skip what is locked. Only a step that expires can still deadlock, and `Store` tries again.
+chores skip locked jobs. A claim that expires a step breaks the order, and `Store` tries again if
+that deadlocks.
 """
 
 from collections.abc import Collection
