@@ -16,7 +16,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rich.progress import track
-
 from taskferry import JobFailed, Retry, Taskferry, task
 
 

@@ -4,9 +4,10 @@ import random
 import time
 from collections import Counter
 
+from taskferry import Taskferry
+
 from benchmarks.chaos.audit import Audit, check_postgres, check_sqlite
 from benchmarks.chaos.fleet import Fleet
-from taskferry import Taskferry
 from tests.support.waiting import until
 
 

@@ -15,9 +15,6 @@ from taskferry.testing.conformance import tasks
 
 T = TypeVar("T")
 
-TASKS = tasks.__name__
-QUEUES = ("default", "other")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Deployment:

@@ -30,8 +30,8 @@ from taskferry import (
     UnsupportedCapability,
     Workflow,
 )
-from taskferry.testing.conformance import tasks
-from taskferry.testing.conformance.harness import QUEUES, TASKS, Deployment, Log, Stage
+from taskferry.testing.conformance import QUEUES, TASKS, tasks
+from taskferry.testing.conformance.harness import Deployment, Log, Stage
 
 _AT_ONCE = Retry(delay=0)
 # Clocks of servers and processes may differ by this much.
