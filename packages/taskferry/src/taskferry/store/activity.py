@@ -158,7 +158,8 @@ def _members(workflow: str) -> range:
 
 
 def _counted(db: Session, rows: Sequence[Row]) -> list[WorkflowInfo]:
-    found, allowance = [], _COUNTED_STEPS
+    found: list[WorkflowInfo] = []
+    allowance = _COUNTED_STEPS
     # Smallest first, so that what they leave of the allowance goes to the large ones.
     for id, name, created_at in sorted(rows, key=lambda row: len(_members(row[0]))):
         members = _members(id)

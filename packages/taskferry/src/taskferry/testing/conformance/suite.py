@@ -164,7 +164,7 @@ class Conformance:
 
     def test_delay(self, stage: Stage, log: Log) -> None:
         submit, due = stage.runtime.tasks.submit, time.time() + 1
-        uses = (
+        uses: tuple[Callable[[], object], ...] = (
             lambda: submit(tasks.echo, log.path, delay=1),
             lambda: submit(tasks.echo, log.path, run_at=dt.datetime.fromtimestamp(due, dt.UTC)),
         )
@@ -172,9 +172,8 @@ class Conformance:
             return
         for use in uses:
             use()
-        assert (
-            min(event["at"] for event in stage.until(lambda: log.events(least=2))) >= due - _SLACK
-        )
+        events = stage.until(lambda: log.events(least=2))
+        assert min(event["at"] for event in events) >= due - _SLACK
 
     def test_retry(self, stage: Stage, log: Log) -> None:
         submit = stage.runtime.tasks.submit
