@@ -30,7 +30,8 @@ COMMAND = (
 
 def project_on(url, folder, *, queues=QUEUES, settings=None, **options):
     own = f"celery-{secrets.token_hex(4)}"
-    transport = {"visibility_timeout": 3}
+    # With a store, a dead worker's jobs must return without waiting for the broker.
+    transport = {} if options.get("store") else {"visibility_timeout": 3}
     if url.startswith("redis"):
         transport |= {
             "global_keyprefix": own,
