@@ -101,7 +101,9 @@ class Worker(procrastinate.worker.Worker):
     async def run(self) -> None:
         # Before any job is taken, fail on a connector that the watch could not use.
         await asyncio.to_thread(self._database.check)
-        await asyncio.to_thread(self._dispatcher.start, self.queues, self.shutdown_graceful_timeout)
+        await asyncio.to_thread(
+            self._dispatcher.start, self.queues, self.shutdown_graceful_timeout, self._lease
+        )
         watch = partial(self._watch, asyncio.get_running_loop())
         watcher = threading.Thread(target=watch, name="taskferry-watch", daemon=True)
         watcher.start()

@@ -123,10 +123,15 @@ class Dispatcher:
             "build the worker's dispatch actor with runtime=."
         )
 
-    def start(self, queues: Iterable[str] | None = None, grace: float | None = None) -> None:
+    def start(
+        self,
+        queues: Iterable[str] | None = None,
+        grace: float | None = None,
+        lease: float | None = None,
+    ) -> None:
         """Call when a worker process starts. With a store, its housekeeper begins.
 
-        `queues` only describes the worker to operators.
+        `queues` only describes the worker to operators. `grace` and `lease` apply to stored jobs.
         """
         with self._lock:
             if self._started_in != os.getpid() or self._stopping:
@@ -134,6 +139,8 @@ class Dispatcher:
                 self._settings = replace(self._settings, queues=served)
                 if grace is not None:
                     self._settings = replace(self._settings, grace=grace)
+                if lease is not None:
+                    self._settings = replace(self._settings, lease=lease)
                 self._lodger, self._loop, self._stopping = None, None, False
                 if self._lodge() is None:
                     self.setup.runner.start()
