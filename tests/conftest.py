@@ -4,6 +4,7 @@ import os
 
 import hypothesis
 import pytest
+from taskferry.testing.conformance.harness import Log
 
 from tests.support import servers
 from tests.support.ironmq import IronServer
@@ -67,3 +68,11 @@ def postgres_url(postgres_server):
     url = postgres_server.create_database()
     yield url
     postgres_server.drop_database(url)
+
+
+@pytest.fixture
+def log(tmp_path):
+    """Where the conformance tasks note their runs."""
+    log = Log(str(tmp_path / "log"))
+    yield log
+    log.release()

@@ -4,7 +4,6 @@ import time
 
 import pytest
 from taskferry.testing.conformance import QUEUES, Conformance, tasks
-from taskferry.testing.conformance.harness import Log
 
 from tests.support.projects import Project
 from tests.support.waiting import until
@@ -70,8 +69,3 @@ class CeleryConformance(Conformance):
 def project(redis_server, tmp_path):
     with project_on(redis_server.url, tmp_path) as project:
         yield project
-
-
-@pytest.fixture
-def log(tmp_path):
-    return Log(str(tmp_path / "log"))

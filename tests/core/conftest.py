@@ -4,7 +4,6 @@ import sys
 import pytest
 from taskferry import Taskferry, system
 from taskferry.testing.conformance import TASKS
-from taskferry.testing.conformance.harness import Log
 
 from tests.support.docs import ROOT
 
@@ -20,13 +19,6 @@ def db(tmp_path):
 def runtime(db):
     with Taskferry.local(db, allowed_modules=ALLOWED) as runtime:
         yield runtime
-
-
-@pytest.fixture
-def log(tmp_path):
-    log = Log(str(tmp_path / "log"))
-    yield log
-    log.release()
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import psycopg
 import pytest
 from taskferry import Taskferry, system
 from taskferry.testing.conformance import TASKS
-from taskferry.testing.conformance.harness import Log
 
 from tests.support.docs import ROOT
 
@@ -42,13 +41,6 @@ def connection(postgres_url):
     """The application's own."""
     with contextlib.closing(psycopg.connect(postgres_url)) as connection:
         yield connection
-
-
-@pytest.fixture
-def log(tmp_path):
-    log = Log(str(tmp_path / "log"))
-    yield log
-    log.release()
 
 
 @pytest.fixture

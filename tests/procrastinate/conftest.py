@@ -3,7 +3,6 @@ import contextlib
 import psycopg
 import pytest
 from procrastinate.schema import SchemaManager
-from taskferry.testing.conformance.harness import Log
 
 from tests.support.projects import Project
 
@@ -36,8 +35,3 @@ def project_on(server, folder, *, source=APP, store=None, **options):
 def project(postgres_server, tmp_path):
     with project_on(postgres_server, tmp_path) as project:
         yield project
-
-
-@pytest.fixture
-def log(tmp_path):
-    return Log(str(tmp_path / "log"))

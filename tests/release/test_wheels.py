@@ -128,3 +128,7 @@ def test_a_fastapi_service_moves_by_config(full, tmp_path, redis_server, postgre
     order_and_read(first)
     move_to(factory="postgres", url=postgres_url)
     order_and_read()
+
+
+def test_a_django_q2_project_moves_by_changing_imports_and_settings(full, tmp_path):
+    run([full, ROOT / "tests/django/ported_project/port.py"], tmp_path)

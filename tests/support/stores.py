@@ -8,7 +8,6 @@ import pytest
 from taskferry import Taskferry, system
 from taskferry.testing import Kit
 from taskferry.testing.conformance import TASKS
-from taskferry.testing.conformance.harness import Log
 
 from tests.support.docs import ROOT
 
@@ -42,13 +41,6 @@ def kit(runtime):
     """The runtime's own database, on a virtual clock."""
     with Kit(runtime, start=START, in_memory=False) as kit:
         yield kit
-
-
-@pytest.fixture
-def log(tmp_path):
-    log = Log(str(tmp_path / "log"))
-    yield log
-    log.release()
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-from tests.support.stores import kit, log, runtime, start_worker, url  # noqa: F401
+from tests.support.stores import kit, runtime, start_worker, url  # noqa: F401
