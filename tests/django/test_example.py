@@ -84,7 +84,7 @@ def test_migrations_and_dumps(example):
         async_task("shop.tasks.count_orders")
         assert Queued.objects.count() == 1
         call_command("dumpdata", "taskferry_django", stdout=(dump := io.StringIO()))
-        assert dump.getvalue() == "[]"
+        assert dump.getvalue().strip() == "[]"
         call_command("migrate", "taskferry_django", "zero")
         assert not [t for t in connection.introspection.table_names() if "taskferry" in t]
         call_command("migrate")

@@ -31,9 +31,10 @@ class _InStates(fields.StoreManager):
     queryset_class = _Jobs
 
     def get_queryset(self) -> models.QuerySet[Any]:
-        # Spelled as the partial indexes are, so that planners can use them.
+        # Spelled as the partial indexes are, so that planners can use them. Within an OR, SQLite
+        # also wants a bound on an index's first column.
         active = self.model.states & {State.QUEUED, State.RUNNING}
-        clauses = [f"state = '{state}'" for state in sorted(active)]
+        clauses = [f"(state = '{state}' AND queue >= '')" for state in sorted(active)]
         if resting := self.model.states - active:
             clauses.append(f"(state IN {_listed(resting)} AND {AT_REST})")
         return self._where(" OR ".join(clauses))
