@@ -111,7 +111,7 @@ def test(arguments: list[str]) -> None:
     options, rest = parser.parse_known_args(arguments)
     wanted = (options.python, options.extra, options.lowest)
     venv = variant(*wanted) if any(wanted) else sync()
-    run_in(venv, "pytest", "-n", "3", "--dist", "loadfile", *rest)
+    run_in(venv, "pytest", "-n", "4", "--dist", "loadfile", *rest)
 
 
 def lint(arguments: list[str]) -> None:
