@@ -87,6 +87,11 @@ def check_postgres(url):
     import psycopg
 
     with psycopg.connect(url) as db:
+        miscounted = """SELECT queue, state FROM (
+            SELECT queue, state, jobs FROM taskferry_counts
+            UNION ALL SELECT queue, state, -1 FROM taskferry_jobs
+        ) AS both_sides GROUP BY 1, 2 HAVING sum(jobs) <> 0"""
+        assert not db.execute(miscounted).fetchall()
         db.execute("CREATE EXTENSION amcheck")
         assert not db.execute("SELECT * FROM verify_heapam('taskferry_jobs')").fetchall()
         indexes = "FROM pg_stat_user_indexes WHERE relname LIKE 'taskferry_%'"

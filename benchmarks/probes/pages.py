@@ -15,7 +15,8 @@ from taskferry_web import create_app
 
 from benchmarks import tasks
 from benchmarks.contenders.django_settings import DATABASES
-from benchmarks.probes.harness import typical
+from benchmarks.probes.harness import sql, typical
+from benchmarks.setting import URL
 
 # Each filter but the first can match only the oldest jobs, or none.
 FILTERS = [
@@ -99,6 +100,9 @@ class Pages:
 
     def time(self, state: str) -> dict[str, object]:
         """Milliseconds for each view, by kind."""
+        if URL:
+            # Autovacuum would, within a minute.
+            sql(URL, "VACUUM")
         return {
             f"{state} {kind}": {name: 1000 * typical(view, 3) for name, view in views.items()}
             for kind, views in self._views.items()

@@ -4,7 +4,8 @@ import psycopg
 import pytest
 from taskferry.testing.conformance import Conformance, Deployment
 
-from tests.postgres.conftest import open_runtime, worker_on
+from tests.postgres.conftest import ALLOWED, open_runtime
+from tests.support.processes import starter, worker_command
 from tests.support.servers import PgBouncer
 
 
@@ -21,9 +22,11 @@ class TestDirect(Conformance):
                 url = stack.enter_context(PgBouncer(url)).url
             runtime = stack.enter_context(open_runtime(url))
             runtime.migrate()
+            start = stack.enter_context(starter())
+            command = worker_command(url, ALLOWED, "--processes 2 --threads 2 --lease 3")
             yield Deployment(
                 runtime=runtime,
-                start_worker=lambda: worker_on(url, "--processes 2 --threads 2 --lease 3"),
+                start_worker=lambda: start(command),
                 connect=lambda: psycopg.connect(url),
             )
 

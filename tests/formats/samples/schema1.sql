@@ -8,6 +8,31 @@ SET check_function_bodies = false;
 SET xmloption = content;
 SET client_min_messages = warning;
 SET row_security = off;
+CREATE FUNCTION public.taskferry_count() RETURNS trigger
+    LANGUAGE plpgsql
+    SET search_path TO '$user', 'public'
+    AS $$ BEGIN
+    IF TG_OP = 'INSERT' THEN
+        INSERT INTO taskferry_counts SELECT queue, state, count(*) FROM came GROUP BY 1, 2;
+    ELSIF TG_OP = 'DELETE' THEN
+        INSERT INTO taskferry_counts SELECT queue, state, -count(*) FROM went GROUP BY 1, 2;
+    ELSIF TG_OP = 'UPDATE' THEN
+        INSERT INTO taskferry_counts SELECT queue, state, sum(jobs) FROM (
+            SELECT queue, state, 1 AS jobs FROM came UNION ALL SELECT queue, state, -1 FROM went
+        ) AS moves GROUP BY 1, 2 HAVING sum(jobs) <> 0;
+    ELSE
+        TRUNCATE taskferry_counts;
+    END IF;
+    IF random() < 0.005 AND current_setting('transaction_isolation') = 'read committed' THEN
+        WITH notes AS (
+            DELETE FROM taskferry_counts WHERE ctid = ANY(ARRAY(
+                SELECT ctid FROM taskferry_counts FOR UPDATE SKIP LOCKED
+            )) RETURNING *
+        ) INSERT INTO taskferry_counts
+        SELECT queue, state, sum(jobs) FROM notes GROUP BY 1, 2 HAVING sum(jobs) <> 0;
+    END IF;
+    RETURN NULL;
+END $$;
 SET default_tablespace = '';
 SET default_table_access_method = heap;
 CREATE TABLE public.taskferry_attempts (
@@ -21,6 +46,12 @@ CREATE TABLE public.taskferry_attempts (
     error_message text COLLATE pg_catalog."C",
     traceback text COLLATE pg_catalog."C"
 );
+CREATE TABLE public.taskferry_counts (
+    queue text NOT NULL COLLATE pg_catalog."C",
+    state text NOT NULL COLLATE pg_catalog."C",
+    jobs bigint NOT NULL
+);
+ALTER TABLE ONLY public.taskferry_counts REPLICA IDENTITY FULL;
 CREATE TABLE public.taskferry_edges (
     child bigint NOT NULL,
     "position" integer NOT NULL,
@@ -57,7 +88,7 @@ CREATE TABLE public.taskferry_jobs (
     payload bytea NOT NULL,
     result bytea
 )
-WITH (autovacuum_vacuum_threshold='5000', autovacuum_vacuum_scale_factor='0.001', vacuum_index_cleanup='on');
+WITH (autovacuum_vacuum_threshold='5000', autovacuum_vacuum_scale_factor='0.001', autovacuum_vacuum_insert_scale_factor='0.01', vacuum_index_cleanup='on');
 CREATE TABLE public.taskferry_limits (
     name text NOT NULL COLLATE pg_catalog."C",
     starts text NOT NULL COLLATE pg_catalog."C",
@@ -126,23 +157,31 @@ CREATE TABLE public.taskferry_workflows (
     name text NOT NULL COLLATE pg_catalog."C",
     created_at double precision NOT NULL
 );
-INSERT INTO public.taskferry_attempts VALUES (3684492927293723421, 1, 'failed', 'sample', 1799068812.376389, 1799068812.3797758, 'ValueError', 'no', '');
-INSERT INTO public.taskferry_edges VALUES (3684492928083307293, 0, 3684492928083305245);
-INSERT INTO public.taskferry_jobs VALUES (3684492928031316765, 'queued', 'default', 'tests.formats.jobs:echo', 3, 0, 0, 0, 0, 0, 0, 0, 0, 1799068812.5153062, NULL, NULL, NULL, NULL, NULL, '{"retry":{"delay":5.0,"factor":2.0,"max_delay":600.0,"jitter":true,"on":[],"unless":[]},"timeout":60.0,"limit":{"key":"few","concurrency":2,"rate":"9/s"}}', 'once', 'few', NULL, NULL, 'queued', NULL, NULL, '\x317365626662633532363030643962363162623462333061633530613066653431663737623262616166356539366665633132666431666132376361393666643734317a7801edd9bd6ec2301007f077b9d9a1e7088414898da51b034c9607134c71958f0abb0a1fe281fa1c7db19ed322b5ac5dff911527e7b373fe8d8e5e1b636817ea44ca507a7f6b3c29ad4a2b6fd18fc1d049477c9af2e345396b7b4e3e4ac2d3b05890b58a8683eff2624d88e3fc9d4bb226955cce0bd6054fc769399a42fb7764adcb8a59da588c8c5eface4b3a7fafeb7e172955bbe4eac6c5fc75a921c5c9be3fb64efad77e1bab953bd6be2175a5c1879743a2cad0d2d7a17512243d9931d99bbadef226369be7a504ef1b2cf2c3c3ed676c2ee550f7f981060108400002108000042000010840000210800004200001084000021080c03f05e4bf829593fa7c58ff0590e6d19d', NULL);
-INSERT INTO public.taskferry_jobs VALUES (3684492928065051421, 'scheduled', 'default', 'tests.formats.jobs:echo', 0, 0, 0, 0, 0, 0, 0, 0, 0, 1799068812.5317724, 4102444800, NULL, NULL, NULL, NULL, '', NULL, NULL, NULL, NULL, 'later', NULL, NULL, '\x317362656532303337316333386436346638306236666633393566396566393837346661656662313631626165356165343338653036363166306532656130613961314a5b5b315d2c7b7d2c7b7d5d', NULL);
-INSERT INTO public.taskferry_jobs VALUES (3684492928083305245, 'queued', 'default', 'tests.formats.jobs:echo', 0, 0, 0, 0, 1, 0, 0, 0, 0, 1799068812.5432343, NULL, NULL, NULL, NULL, NULL, '', NULL, NULL, NULL, 'w3321f2cbfbd8231d2', NULL, NULL, NULL, '\x317338353236636261303231316530663934326536613761323764373739313564393365653363393361306562356532366466643534353630643362353466363130314a5b5b226669727374225d2c7b7d2c7b7d5d', NULL);
-INSERT INTO public.taskferry_jobs VALUES (3684492928083307293, 'waiting', 'default', 'tests.formats.jobs:echo', 0, 0, 0, 0, 2, 1, 0, 0, 0, 1799068812.5446327, NULL, NULL, NULL, NULL, NULL, '', NULL, NULL, NULL, 'w3321f2cbfbd8231d2', 'second', NULL, NULL, '\x31736437383331333933323733336435383737643565313336653235376332363065343234623939626135643430313661373964363266643832376438343731303231545b5b5b22706172656e74222c305d5d2c7b7d2c7b7d5d', NULL);
-INSERT INTO public.taskferry_jobs VALUES (3684492927287255837, 'succeeded', 'default', 'tests.formats.jobs:echo', 0, 1, 0, 0, 0, 0, 0, 0, 0, 1799068812.1519928, NULL, NULL, 1799068812.3434129, 1799068812.3442721, 'sample', '', NULL, NULL, NULL, NULL, 'done', NULL, NULL, '\x317363336261336234323338326431323534653262616439396466336132613731316462333330383161333561616636613335303333376334343132666530373636317a7801edd9bd6ec2301007f077b9d9a1e7088414898da51b034c9607134c71958f0abb0a1fe281fa1c7db19ed322b5ac5dff911527e7b373fe8d8e5e1b636817ea44ca507a7f6b3c29ad4a2b6fd18fc1d049477c9af2e345396b7b4e3e4ac2d3b05890b58a8683eff2624d88e3fc9d4bb226955cce0bd6054fc769399a42fb7764adcb8a59da588c8c5eface4b3a7fafeb7e172955bbe4eac6c5fc75a921c5c9be3fb64efad77e1bab953bd6be2175a5c1879743a2cad0d2d7a17512243d9931d99bbadef226369be7a504ef1b2cf2c3c3ed676c2ee550f7f981060108400002108000042000010840000210800004200001084000021080c03f05e4bf829593fa7c58ff0590e6d19d', '\x317331383536383861383636363361306434626630653065626537636662353936316238643561383835663365653534643564346163306131363937613761656438317a7801edd9bd6ec2301007f077b9d9a1e7088414898d85ad4399a20c26b8c5281f15be2a2d8807ea73f4c57a0e542aacacffc88a93bbb373feadb152d236d442a624f9786f3c196bf24adfa21f83a1d389f873caf717a5aacd97f8a8054fc36241556568d8f92e6dd68438aedf3ad13d29e77c9eb1cd783a2e4b5109ed6de6c5e605b38eb119cd1efbce6b395ff675ff9bd4ae9db8ba71317d5d7b903879ed0fadd379df6f62f1ec0eb56fc89c68f0e16d275494b4f475689d06c94e664cd5d99ccee910ebf56aa9c1bf0366e9e1ee76cdcdb51dea7ebe31200001084000021080000420000108400002108000042000010840000210785040ff2bfc029b41ce05');
-INSERT INTO public.taskferry_jobs VALUES (3684492927293723421, 'failed', 'default', 'tests.formats.jobs:refuse', 0, 1, 1, 0, 0, 0, 0, 0, 0, 1799068812.1551485, NULL, NULL, 1799068812.3724177, 1799068812.4026394, 'sample', '{"max_attempts":1}', NULL, NULL, NULL, NULL, 'failed', NULL, NULL, '\x317339393365383462323234376363333836303564663031343635653630633538663330373132613863653234663530303739303938303066326132343434383531314a5b5b5d2c7b7d2c7b7d5d', NULL);
-INSERT INTO public.taskferry_meta VALUES (1, 'ddce60ca9c25638d');
-INSERT INTO public.taskferry_schedules VALUES (3684492928121031453, 'leap', 'tests.formats.jobs:echo', 'default', 0, '0 7 29 2 *', NULL, NULL, 'Europe/Paris', NULL, 'once', 0, NULL, NULL, 1835416800, 1, NULL, 0, NULL, NULL, 0, NULL, NULL, 1799068812.5529244, '', '{"delay":0.0}', '\x317336336463326265343666636334346461336161336666626338383631386439353363656237386135353066346238303238303436323266343237613439343637314a5b5b227469636b225d2c7b7d2c7b227363686564756c65645f666f72223a22303030312d30312d30315430303a30303a30302e3030303030302b30303a3030227d5d');
-INSERT INTO public.taskferry_workflows VALUES ('w3321f2cbfbd8231d2', 'pair', 1799068812.5408149);
+INSERT INTO public.taskferry_attempts VALUES (3684498939229947463, 1, 'failed', 'sample', 1799071747.7205477, 1799071747.7211435, 'ValueError', 'no', '');
+INSERT INTO public.taskferry_counts VALUES ('default', 'succeeded', 1);
+INSERT INTO public.taskferry_counts VALUES ('default', 'running', 1);
+INSERT INTO public.taskferry_counts VALUES ('default', 'failed', 1);
+INSERT INTO public.taskferry_counts VALUES ('default', 'running', -1);
+INSERT INTO public.taskferry_counts VALUES ('default', 'queued', 1);
+INSERT INTO public.taskferry_counts VALUES ('default', 'scheduled', 1);
+INSERT INTO public.taskferry_counts VALUES ('default', 'queued', 1);
+INSERT INTO public.taskferry_counts VALUES ('default', 'waiting', 1);
+INSERT INTO public.taskferry_edges VALUES (3684498939432089159, 0, 3684498939432087111);
+INSERT INTO public.taskferry_jobs VALUES (3684498939427198535, 'queued', 'default', 'tests.formats.jobs:echo', 3, 0, 0, 0, 0, 0, 0, 0, 0, 1799071747.7671976, NULL, NULL, NULL, NULL, NULL, '{"retry":{"delay":5.0,"factor":2.0,"max_delay":600.0,"jitter":true,"on":[],"unless":[]},"timeout":60.0,"limit":{"key":"few","concurrency":2,"rate":"9/s"}}', 'once', 'few', NULL, NULL, 'queued', NULL, NULL, '\x317362333533326134326232623338316430376637313163646563353339663333303466313439353731633163353739386563393834363564313931616638613565317a7801edd9bd6ec2301007f077b9d9a1e7088414898da51b034c9607134c71958f0abb0a1fe281fa1c7db19ed322b5ac5dff911527e7b373fe8d8e5e1b636817ea44ca507a7f6b3c29ad4a2b6fd18fc1d049477c9af2e345396b7b4e3e4ac2d3b05890b58a8683eff2624d88e3fc9d4bb226955cce0bd6054fc769399a42fb7764adcb8a59da588c8c5eface4b3a7fafeb7e172955bbe4eac6c5fc75a921c5c9be3fb64efad77e1bab953bd6be2175a5c1879743a2cad0d2d7a17512243d9931d99bbadef226369be7a504ef1b2cf2c3c3ed676c2ee550f7f981060108400002108000042000010840000210800004200001084000021080c03f05e4bf829593fa7c58ff0590e6d19d', NULL);
+INSERT INTO public.taskferry_jobs VALUES (3684498939430129223, 'scheduled', 'default', 'tests.formats.jobs:echo', 0, 0, 0, 0, 0, 0, 0, 0, 0, 1799071747.7686243, 4102444800, NULL, NULL, NULL, NULL, '', NULL, NULL, NULL, NULL, 'later', NULL, NULL, '\x317330623337633261646266643033343665393030346164393331313039636137373061623464303132343338653532313934303032353239643261363938633532314a5b5b315d2c7b7d2c7b7d5d', NULL);
+INSERT INTO public.taskferry_jobs VALUES (3684498939432087111, 'queued', 'default', 'tests.formats.jobs:echo', 0, 0, 0, 0, 1, 0, 0, 0, 0, 1799071747.769666, NULL, NULL, NULL, NULL, NULL, '', NULL, NULL, NULL, 'w3321f8439c272e472', NULL, NULL, NULL, '\x317331366566363035633862653662343063653839373534393932653061623738363738613962323133313434363238323034633161303138386263333736336633314a5b5b226669727374225d2c7b7d2c7b7d5d', NULL);
+INSERT INTO public.taskferry_jobs VALUES (3684498939432089159, 'waiting', 'default', 'tests.formats.jobs:echo', 0, 0, 0, 0, 2, 1, 0, 0, 0, 1799071747.769657, NULL, NULL, NULL, NULL, NULL, '', NULL, NULL, NULL, 'w3321f8439c272e472', 'second', NULL, NULL, '\x31733531623064323637383532373038353464323532343831343563396431653763303438363835353364643832653066366263313666343037633066303831356231545b5b5b22706172656e74222c305d5d2c7b7d2c7b7d5d', NULL);
+INSERT INTO public.taskferry_jobs VALUES (3684498939225382471, 'succeeded', 'default', 'tests.formats.jobs:echo', 0, 1, 0, 0, 0, 0, 0, 0, 0, 1799071747.6686566, NULL, NULL, 1799071747.7168841, 1799071747.7178483, 'sample', '', NULL, NULL, NULL, NULL, 'done', NULL, NULL, '\x317365356436643966333933386232666132326239393338623235653030363731383535633835616435303432336131383863303637636534343233366364393632317a7801edd9bd6ec2301007f077b9d9a1e7088414898da51b034c9607134c71958f0abb0a1fe281fa1c7db19ed322b5ac5dff911527e7b373fe8d8e5e1b636817ea44ca507a7f6b3c29ad4a2b6fd18fc1d049477c9af2e345396b7b4e3e4ac2d3b05890b58a8683eff2624d88e3fc9d4bb226955cce0bd6054fc769399a42fb7764adcb8a59da588c8c5eface4b3a7fafeb7e172955bbe4eac6c5fc75a921c5c9be3fb64efad77e1bab953bd6be2175a5c1879743a2cad0d2d7a17512243d9931d99bbadef226369be7a504ef1b2cf2c3c3ed676c2ee550f7f981060108400002108000042000010840000210800004200001084000021080c03f05e4bf829593fa7c58ff0590e6d19d', '\x317331303964613964313436316635313963303136363132356334343231663535373065373638373634333931393664336136366534633935636366316235323939317a7801edd9bd6ec2301007f077b9d9a1e7088414898d85ad4399a20c26b8c5281f15be2a2d8807ea73f4c57a0e542aacacffc88a93bbb373feadb152d236d442a624f9786f3c196bf24adfa21f83a1d389f873caf717a5aacd97f8a8054fc36241556568d8f92e6dd68438aedf3ad13d29e77c9eb1cd783a2e4b5109ed6de6c5e605b38eb119cd1efbce6b395ff675ff9bd4ae9db8ba71317d5d7b903879ed0fadd379df6f62f1ec0eb56fc89c68f0e16d275494b4f475689d06c94e664cd5d99ccee910ebf56aa9c1bf0366e9e1ee76cdcdb51dea7ebe31200001084000021080000420000108400002108000042000010840000210785040ff2bfc029b41ce05');
+INSERT INTO public.taskferry_jobs VALUES (3684498939229947463, 'failed', 'default', 'tests.formats.jobs:refuse', 0, 1, 1, 0, 0, 0, 0, 0, 0, 1799071747.6708803, NULL, NULL, 1799071747.7200773, 1799071747.7238917, 'sample', '{"max_attempts":1}', NULL, NULL, NULL, NULL, 'failed', NULL, NULL, '\x317365353638666530363438613533643862363334323536323065643534326462356365626138303931336334626534626331633032343161616238633162383366314a5b5b5d2c7b7d2c7b7d5d', NULL);
+INSERT INTO public.taskferry_meta VALUES (1, 'fece7d274b7fd008');
+INSERT INTO public.taskferry_schedules VALUES (3684498939480905287, 'leap', 'tests.formats.jobs:echo', 'default', 0, '0 7 29 2 *', NULL, NULL, 'Europe/Paris', NULL, 'once', 0, NULL, NULL, 1835416800, 1, NULL, 0, NULL, NULL, 0, NULL, NULL, 1799071747.7918952, '', '{"delay":0.0}', '\x317336336463326265343666636334346461336161336666626338383631386439353363656237386135353066346238303238303436323266343237613439343637314a5b5b227469636b225d2c7b7d2c7b227363686564756c65645f666f72223a22303030312d30312d30315430303a30303a30302e3030303030302b30303a3030227d5d');
+INSERT INTO public.taskferry_workflows VALUES ('w3321f8439c272e472', 'pair', 1799071747.7696762);
 ALTER TABLE ONLY public.taskferry_attempts
     ADD CONSTRAINT taskferry_attempts_pkey PRIMARY KEY (job_id, number);
 ALTER TABLE ONLY public.taskferry_edges
     ADD CONSTRAINT taskferry_edges_pkey PRIMARY KEY (child, "position");
 ALTER TABLE ONLY public.taskferry_jobs
-    ADD CONSTRAINT taskferry_jobs_pkey PRIMARY KEY (id);
+    ADD CONSTRAINT taskferry_jobs_pkey PRIMARY KEY (id) INCLUDE (state, queue, task);
 ALTER TABLE ONLY public.taskferry_limits
     ADD CONSTRAINT taskferry_limits_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY public.taskferry_paused
@@ -161,7 +200,7 @@ CREATE INDEX taskferry_attempts_error ON public.taskferry_attempts USING btree (
 CREATE INDEX taskferry_edges_parent ON public.taskferry_edges USING btree (parent);
 CREATE INDEX taskferry_jobs_at_rest ON public.taskferry_jobs USING btree (state, queue, finished_at, spent) WHERE (state <> ALL (ARRAY['queued'::text, 'running'::text]));
 CREATE UNIQUE INDEX taskferry_jobs_dedup ON public.taskferry_jobs USING btree (task, dedup_key) WHERE (dedup_key IS NOT NULL);
-CREATE INDEX taskferry_jobs_due ON public.taskferry_jobs USING btree (run_at) WHERE (state = 'scheduled'::text);
+CREATE INDEX taskferry_jobs_due ON public.taskferry_jobs USING btree (run_at) WHERE ((state = 'scheduled'::text) AND (run_at IS NOT NULL));
 CREATE INDEX taskferry_jobs_expiry ON public.taskferry_jobs USING btree (expires_at) WHERE ((expires_at IS NOT NULL) AND (attempt = 0) AND (finished_at IS NULL));
 CREATE INDEX taskferry_jobs_group ON public.taskferry_jobs USING btree (group_name, id) WHERE (group_name IS NOT NULL);
 CREATE INDEX taskferry_jobs_outstanding ON public.taskferry_jobs USING btree (schedule) WHERE ((schedule IS NOT NULL) AND (finished_at IS NULL));
@@ -171,3 +210,7 @@ CREATE INDEX taskferry_jobs_running ON public.taskferry_jobs USING btree (worker
 CREATE INDEX taskferry_limits_wake ON public.taskferry_limits USING btree (wake_at) WHERE (wake_at IS NOT NULL);
 CREATE INDEX taskferry_schedules_due ON public.taskferry_schedules USING btree (next_run_at) WHERE ((paused = 0) AND (next_run_at IS NOT NULL));
 CREATE INDEX taskferry_workflows_name ON public.taskferry_workflows USING btree (name, id);
+CREATE TRIGGER taskferry_count_delete AFTER DELETE ON public.taskferry_jobs REFERENCING OLD TABLE AS went FOR EACH STATEMENT EXECUTE FUNCTION public.taskferry_count();
+CREATE TRIGGER taskferry_count_insert AFTER INSERT ON public.taskferry_jobs REFERENCING NEW TABLE AS came FOR EACH STATEMENT EXECUTE FUNCTION public.taskferry_count();
+CREATE TRIGGER taskferry_count_truncate AFTER TRUNCATE ON public.taskferry_jobs FOR EACH STATEMENT EXECUTE FUNCTION public.taskferry_count();
+CREATE TRIGGER taskferry_count_update AFTER UPDATE ON public.taskferry_jobs REFERENCING OLD TABLE AS went NEW TABLE AS came FOR EACH STATEMENT EXECUTE FUNCTION public.taskferry_count();

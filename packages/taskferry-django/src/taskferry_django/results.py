@@ -57,7 +57,13 @@ def result_group(
 ) -> list[Any] | None:
     """The results of `fetch_group`."""
     tasks = fetch_group(group_id, failures, wait, count)
-    return [task.result for task in tasks] if tasks else None
+    if not tasks:
+        return None
+    good = [task.id for task in tasks if task.success]
+    # In one query. It stops short at a job that has been requeued since.
+    found = current().backends.locate(good[0]).results(good) if good else []
+    values = dict(zip(good, found, strict=False))
+    return [values[task.id] if task.id in values else task.result for task in tasks]
 
 
 def count_group(group_id: str, failures: bool = False, cached: bool = False) -> int:

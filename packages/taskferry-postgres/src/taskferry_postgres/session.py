@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from taskferry.store.dialect import Row, Session, Topic, split_update
 
+from taskferry_postgres import extras
 from taskferry_postgres.arrays import SQL_TYPES, Array, kind_of
 
 CHANNEL = "taskferry"
@@ -29,11 +30,6 @@ _DEFINITION_TOKENS = _TOKENS | {"text": 'text COLLATE "C"'}
 
 # The first half of every advisory lock's key, which keeps clear of the application's.
 _LOCK_SPACE = 0x7461736B
-
-# By default, vacuum waits until a fifth of the table is dead, and passes over the indexes if few
-# pages are. With a long history, each claim would then step over every job since the last time.
-_VACUUM = """autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_scale_factor = 0.001,
-    vacuum_index_cleanup = on"""
 
 # The most that one statement carries.
 _CHUNK_ROWS = 10_000
@@ -82,6 +78,8 @@ def _update_sql(sql: str, kinds: tuple[type, ...]) -> str:
 
 class PostgresSession(Session):
     """`begin` is sent before the first statement. `topics` collects the wake-ups."""
+
+    add_extras, drop_extras, counts = extras.ADD, extras.DROP, extras.COUNTS
 
     def __init__(self, link: Link, now: Callable[[], float], begin: str = "") -> None:
         self.now = now
@@ -154,9 +152,6 @@ class PostgresSession(Session):
             key = zlib.crc32(name.encode()) >> 1
             self.run(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, ?)", key)
             self._locks.add(name)
-
-    def expect_churn(self, table: str) -> None:
-        self.run(f"ALTER TABLE {table} SET ({_VACUUM})")
 
     def wake(self, topic: Topic) -> None:
         self.topics.add(topic)

@@ -19,7 +19,13 @@ def create(alias: str) -> None:
 
 
 def drop(alias: str) -> None:
-    _apply(alias, lambda db: [db.run(f"DROP TABLE {table}") for table in _ours(db)])
+    _apply(alias, _drop)
+
+
+def _drop(db: Session) -> None:
+    if tables := _ours(db):
+        for statement in (*db.drop_extras, *(f"DROP TABLE {table}" for table in tables)):
+            db.run(statement)
 
 
 def _empty(db: Session) -> None:

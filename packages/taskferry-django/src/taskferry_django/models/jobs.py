@@ -7,7 +7,7 @@ from django.db import models
 from django.db.models.expressions import RawSQL
 from taskferry import Job, State, TaskferryError
 from taskferry.model.state import FINISHED, UNFINISHED
-from taskferry.store.schema import AT_REST
+from taskferry.store.schema import AT_REST, among
 
 from taskferry_django import results
 from taskferry_django.conf import current, setting
@@ -41,7 +41,7 @@ class _InStates(fields.StoreManager):
 
     def by_scanning(self) -> models.QuerySet[Any]:
         """The same jobs, found in order of id. That is the faster way to a page of very many."""
-        return self._where(f"state || '' IN {_listed(self.model.states)}")
+        return self._where(among(self.model.states))
 
     def _where(self, sql: str) -> models.QuerySet[Any]:
         return super().get_queryset().filter(RawSQL(sql, (), models.BooleanField()))

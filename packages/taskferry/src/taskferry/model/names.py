@@ -11,7 +11,8 @@ from taskferry.model.errors import ConfigError, TaskNotFound
 
 # multiprocessing gives the script the second name in child processes.
 _SCRIPT = ("__main__", "__mp_main__")
-_LONGEST = 500
+# With a queue's name, it must fit an entry of a PostgreSQL index.
+_LONGEST = 255
 
 
 def module_name(name: str) -> str:
@@ -48,6 +49,11 @@ def task_name(task: object) -> str:
             raise TaskNotFound(f"{task!r:.200} is not a task name. Write 'module:function'.")
         return f"{module_name(module)}:{name}"
     if isinstance(declared := getattr(task, "__taskferry_name__", None), str):
+        if not hasattr(type(task), "__taskferry_name__"):
+            raise TaskNotFound(
+                f"A worker would run {declared} without the decorators above its @task. "
+                "Put @task first."
+            )
         return declared
     module = getattr(task, "__module__", None) or ""
     name = getattr(task, "__qualname__", "")
@@ -59,14 +65,27 @@ def task_name(task: object) -> str:
     return qualified_name(task)
 
 
-def import_object(path: str) -> Any:
-    """Follow a "module:name" from configuration. Names off the wire never come here."""
+def load_module(name: str) -> ModuleType:
+    """Import a module. A second copy of the running script would repeat its side effects."""
+    return import_module("__main__" if name == module_name("__main__") else name)
+
+
+def is_missing(module: str, error: BaseException) -> bool:
+    """Whether the error says that this module is absent, rather than something it imports."""
+    return isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
+
+
+def import_object(path: object) -> Any:
+    """Follow a "module:name" from configuration, where an object may also stand for itself.
+
+    Names off the wire never come here.
+    """
+    if not isinstance(path, str):
+        return path
     module, colon, name = path.strip().partition(":")
     if not (module and colon and name):
         raise ConfigError(f"{path!r} is not an import path. Write 'module:name'.")
     try:
-        # A running script is already imported, and a second copy would repeat its side effects.
-        script = module == module_name("__main__")
-        return attrgetter(name)(sys.modules["__main__"] if script else import_module(module))
+        return attrgetter(name)(load_module(module))
     except (ImportError, AttributeError) as error:
         raise ConfigError(f"Cannot import {path!r}: {error}") from error

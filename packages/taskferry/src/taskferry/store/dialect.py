@@ -37,6 +37,11 @@ class Session(ABC):
     """
 
     now: Callable[[], float]
+    # Statements for what this database needs beside the store's tables.
+    add_extras: Sequence[str] = ()
+    drop_extras: Sequence[str] = ()
+    # If those keep count of the jobs: a query for each queue, state and number.
+    counts: str | None = None
 
     @abstractmethod
     def rows(self, sql: str, *parameters: object) -> Sequence[Row]:
@@ -74,9 +79,6 @@ class Session(ABC):
     @abstractmethod
     def wake(self, topic: Topic) -> None:
         """Tell listeners, once the transaction commits."""
-
-    def expect_churn(self, table: str) -> None:  # noqa: B027
-        """Tune a new table whose newest rows change all the time, however many others it has."""
 
     def value(self, sql: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""

@@ -1,6 +1,7 @@
 """The tables, and the migrations that create them."""
 
 import os
+from collections.abc import Iterable
 
 from taskferry.store.dialect import Session
 from taskferry.store.schedule_tables import SCHEDULE_TABLES
@@ -10,6 +11,12 @@ AT_REST = "state NOT IN ('queued', 'running')"
 EXPIRABLE = "expires_at IS NOT NULL AND attempt = 0 AND finished_at IS NULL"
 # Naming run_at keeps other queries for scheduled jobs off this index.
 DUE = "state = 'scheduled' AND run_at IS NOT NULL"
+
+
+def among(states: Iterable[str]) -> str:
+    """The condition for some of the known states, in a form that reaches no index."""
+    names = ", ".join(f"'{state}'" for state in sorted(states))
+    return f"CASE WHEN state IN ({names or 'NULL'}) THEN 1 END = 1"
 
 
 def earliest(column: str, table: str, condition: str) -> str:
@@ -149,7 +156,8 @@ def migrate(db: Session) -> int:
         for statement in statements:
             db.run(statement)
     if not found:
-        db.expect_churn("taskferry_jobs")
+        for statement in db.add_extras:
+            db.run(statement)
         db.run("INSERT INTO taskferry_meta VALUES (?, ?)", VERSION, os.urandom(8).hex())
     elif found < VERSION:
         db.run("UPDATE taskferry_meta SET version = ?", VERSION)

@@ -11,6 +11,7 @@ from taskferry.model.reports import Stats
 from taskferry.model.state import State
 from taskferry.store import queues
 from taskferry.store.dialect import Session
+from taskferry.store.schema import among
 
 # Up to this many jobs in a state are best sorted from its index. More are soon met in id order.
 _FEW = 20_000
@@ -74,8 +75,7 @@ def conditions(
         if len(selection.states) == 1 and not narrowed:
             add(queues.in_state(min(selection.states)))
         else:
-            names = ", ".join(f"'{state}'" for state in sorted(selection.states))
-            add(f"state || '' IN ({names or 'NULL'})")
+            add(among(selection.states))
     if selection.finished_before is not None:
         add("finished_at <= ?", selection.finished_before)
     if selection.error is not None:
@@ -137,6 +137,12 @@ def _is_rare(db: Session, state: State, queue: str | None, wanted: int) -> bool:
 def count(db: Session, selection: Selection) -> Counter[State]:
     """How many jobs match, in each state."""
     counts: Counter[State] = Counter()
+    if db.counts and selection == Selection(states=selection.states, queue=selection.queue):
+        for queue, name, number in db.rows(db.counts):
+            if selection.queue in (None, queue):
+                counts[State(name)] += number
+        wanted = State if selection.states is None else selection.states
+        return +Counter({state: counts[state] for state in wanted})
     if selection.group is None and selection.ids is None:
         for state in State if selection.states is None else selection.states:
             where, values = conditions(
@@ -151,8 +157,7 @@ def count(db: Session, selection: Selection) -> Counter[State]:
     return Counter({State(state): number for state, number in rows})
 
 
-def stats(db: Session) -> Stats:
-    """Count every queue and state from the indexes alone, as of one moment."""
+def _count_indexes() -> str:
     parts = [
         f"""SELECT * FROM ({queues.each_queue(state)} SELECT queue, '{state}', (
             SELECT count(*) FROM taskferry_jobs WHERE {queues.in_state(state)}
@@ -164,7 +169,12 @@ def stats(db: Session) -> Stats:
     parts.append(
         "SELECT queue, state, count(*) FROM taskferry_jobs WHERE state = 'running' GROUP BY 1, 2"
     )
+    return " UNION ALL ".join(parts)
+
+
+def stats(db: Session) -> Stats:
+    """Count every queue and state, as of one moment."""
     counts: dict[str, dict[State, int]] = defaultdict(dict)
-    for queue, state, number in db.rows(" UNION ALL ".join(parts)):
+    for queue, state, number in db.rows(db.counts or _count_indexes()):
         counts[queue][State(state)] = number
     return Stats(dict(sorted(counts.items())), tuple(queues.paused(db)))
