@@ -63,7 +63,7 @@ def spawn(depth):
 
 @task
 def wait_for_another():
-    return echo.submit(here["runtime"], 20).result() + 1
+    return echo.submit(here["runtime"], 20).result(timeout=5) + 1
 
 
 @task(timeout=0.01, max_attempts=1)

@@ -61,12 +61,12 @@ class Group(Sequence[Handle[R]]):
     def results(self, timeout: Duration | None = None) -> list[R]:
         """Wait for every result, in submission order. The first job without one raises."""
         results = Results(self._destination, self._ids)
-        Wait(results.gather, timeout, f"Group {self.id}").block()
+        Wait(self._destination, results.gather, timeout, f"Group {self.id}").block()
         return results.values
 
     async def aresults(self, timeout: Duration | None = None) -> list[R]:
         results = Results(self._destination, self._ids)
-        await Wait(results.gather, timeout, f"Group {self.id}").suspend()
+        await Wait(self._destination, results.gather, timeout, f"Group {self.id}").suspend()
         return results.values
 
     def counts(self) -> Counter[State]:
@@ -90,7 +90,7 @@ class Group(Sequence[Handle[R]]):
                 parts.pop()
             return not parts
 
-        Wait(is_over, timeout, f"Group {self.id}").block()
+        Wait(self._destination, is_over, timeout, f"Group {self.id}").block()
         return self.counts()
 
     def cancel(self) -> int:

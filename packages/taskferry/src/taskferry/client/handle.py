@@ -102,7 +102,7 @@ class Handle(Generic[R]):
             nonlocal state
             return (state := self.status()).finished
 
-        Wait(is_over, timeout, f"Job {self.id}").block()
+        Wait(self._destination, is_over, timeout, f"Job {self.id}").block()
         return state
 
     def result(self, timeout: Duration | None = None) -> R:
@@ -111,7 +111,7 @@ class Handle(Generic[R]):
         Raises `JobFailed`, `JobCancelled`, `JobSkipped`, `JobExpired` or `WaitTimeout`.
         """
         results = Results(self._destination, [self.id])
-        Wait(results.gather, timeout, f"Job {self.id}").block()
+        Wait(self._destination, results.gather, timeout, f"Job {self.id}").block()
         value: R = results.values[0]
         return value
 
@@ -135,7 +135,7 @@ class Handle(Generic[R]):
         where = self._where
         where = where if isinstance(where, Destination) else await off_loop(where, self.id)
         results = Results(where, [self.id])
-        await Wait(results.gather, timeout, f"Job {self.id}").suspend()
+        await Wait(where, results.gather, timeout, f"Job {self.id}").suspend()
         value: R = results.values[0]
         return value
 

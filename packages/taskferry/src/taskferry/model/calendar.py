@@ -236,8 +236,6 @@ def _matches(cron: str, wall: datetime) -> "CronSim":
 def _read_every(value: object) -> str:
     """An interval as a count of one stored unit: "90s", "14d" or "12mo"."""
     text = value.strip() if isinstance(value, str) else ""
-    if re.fullmatch(r"\d+\s*M", text):
-        raise InvalidOption(f"every={value!r} could mean minutes or months. Write 'min' or 'mo'.")
     if any(word in _CALENDAR_UNITS for word in re.findall("[a-z]+", text.lower())):
         whole = re.fullmatch(r"(\d{1,9})\s*([a-z]+)", text.lower())
         if whole is None:

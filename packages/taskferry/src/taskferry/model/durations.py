@@ -32,6 +32,10 @@ def seconds(value: object, name: str) -> float:
     if isinstance(value, timedelta):
         amount = value.total_seconds()
     elif isinstance(value, str):
+        if re.fullmatch(rf"{_NUMBER}\s*M", value.strip()):
+            raise InvalidOption(
+                f"{name}={value!r} could mean minutes or months. Write 'min' for minutes."
+            )
         amount = _parse(value.strip().lower())
     elif isinstance(value, int | float) and not isinstance(value, bool):
         amount = value

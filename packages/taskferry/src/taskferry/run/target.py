@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
 
-from taskferry.model.errors import InvalidArguments, InvalidOption
+from taskferry.model.errors import InvalidArguments, InvalidOption, TaskNotFound
 from taskferry.model.options import policy_of
 from taskferry.model.policy import NO_POLICY
 
@@ -21,6 +21,11 @@ class Target:
     def __init__(
         self, name: str, function: Callable[..., Any], defaults: Mapping[str, Any]
     ) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TaskNotFound(
+                f"{name} is a generator, so calling it would run none of its code. "
+                "Return a list instead of yielding."
+            )
         self.name = name
         self.function = function
         self.defaults = defaults

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack, overload
 
@@ -26,6 +28,9 @@ declared: dict[str, Target] = {}
 
 class Task(Generic[P, R]):
     """A function that can also be submitted. Calling it just runs it."""
+
+    # On the class too, which tells a task from a wrapper that has copied its attributes.
+    __taskferry_name__ = ""
 
     def __init__(self, target: Target, options: Mapping[str, Any]) -> None:
         functools.update_wrapper(self, target.function, updated=())
@@ -89,6 +94,26 @@ def _tasks(runtime: Runtime) -> Tasks:
         ) from None
 
 
+def _check_reachable(target: Target) -> None:
+    """Raise if the name alone would not lead a worker to the call that was meant."""
+    scope = target.name.rpartition(":")[2].rpartition(".")[0]
+    if scope.endswith("<locals>"):
+        # Every function under such a decorator gets the same name, so one would run for another.
+        for cell in getattr(target.function, "__closure__", None) or ():
+            with contextlib.suppress(ValueError):  # The cell is empty.
+                hidden = cell.cell_contents
+                if inspect.isfunction(hidden) and hidden.__qualname__.isidentifier():
+                    raise TaskNotFound(
+                        f"{target.name} hides the name of {qualified_name(hidden)}, and workers "
+                        "find tasks by name. Use functools.wraps in the decorator."
+                    )
+    elif scope and target.positional[:1] in (("self",), ("cls",)):
+        raise TaskNotFound(
+            f"{target.name} is a method, and a worker has no object to call it on. "
+            "Use a function at the top level of a module, and pass it what it needs."
+        )
+
+
 @overload
 def task(function: Callable[P, R], /) -> Task[P, R]: ...
 @overload
@@ -101,6 +126,7 @@ def task(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
         if not getattr(function, "__name__", "").isidentifier():
             raise TaskNotFound(f"@task needs a function with a name, not {function!r}.")
         target = Target(qualified_name(function), function, defaults)
+        _check_reachable(target)
         declared[target.name] = target
         return Task(target, defaults)
 
