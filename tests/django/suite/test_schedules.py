@@ -145,3 +145,10 @@ def test_a_bad_schedule_is_refused(fields, message):
     with pytest.raises(TaskferryError, match=message):
         bad.save()
     assert not Schedule.objects.exists()
+
+
+@pytest.mark.parametrize("rule", [{"minutes": 5}, {"cron": "0 9 * * *"}])
+def test_a_rule_without_its_type_is_not_taken_for_a_one_off(kit, rule):
+    with pytest.raises(TaskferryError, match="Add schedule_type"):
+        schedule(ADD, 1, 2, **rule)
+    assert not Schedule.objects.exists()

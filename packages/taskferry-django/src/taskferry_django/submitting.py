@@ -89,6 +89,12 @@ def schedule(func: Function, /, *args: Any, **kwargs: Any) -> "Schedule":
             f"{both[0]!r} is both a field of a schedule and a parameter of {task_name(func)}. "
             "Pass the parameter by position, or use Schedule.objects.create(..., kwargs={...})."
         )
+    for name in ("minutes", "cron"):
+        if fields.get(name) and "schedule_type" not in fields:
+            raise InvalidOption(
+                f"With {name}= alone the schedule would run once, at once. "
+                f"Add schedule_type=Schedule.{name.upper()}."
+            )
     made = Schedule(func=func, args=args, kwargs=kwargs, **fields)
     made.save()
     return made
