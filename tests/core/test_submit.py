@@ -5,6 +5,7 @@ import datetime as dt
 import functools
 import subprocess
 import sys
+from zoneinfo import ZoneInfo
 
 import pytest
 from taskferry import (
@@ -49,6 +50,16 @@ def test_parameters_named_like_options_reach_the_task(runtime):
             0,
             None,
         )
+
+
+@pytest.mark.parametrize(("option", "field"), [("run_at", "run_at"), ("expires", "expires_at")])
+def test_the_hour_that_clocks_repeat_is_two_different_moments(runtime, option, field):
+    moments = [dt.datetime(2099, 10, 25, hour, 30, tzinfo=dt.UTC) for hour in (0, 1, 0)]
+    for moment in moments:
+        local = moment.astimezone(ZoneInfo("Europe/Paris"))
+        assert (local.hour, local.minute) == (2, 30)
+        job = runtime.tasks.submit(tasks.echo, "log", **{option: local}).info()
+        assert getattr(job, field) == moment
 
 
 def test_an_option_that_could_be_a_parameter_is_refused(runtime):
@@ -289,3 +300,10 @@ def test_importing_taskferry_loads_no_cli_library_or_engine():
     code = "import sys, taskferry; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"click", "rich", "asyncio", "dramatiq", "psycopg", "celery"} & set(loaded)
+
+
+@pytest.mark.parametrize("call", [("ab", None), (1, 2), ((1,),), "ab"])
+def test_submit_many_refuses_what_is_not_a_pair_of_args_and_kwargs(runtime, call):
+    with pytest.raises(InvalidArguments, match="Call 1 must be a pair"):
+        runtime.tasks.submit_many(tasks.echo, [(("log",), None), call])
+    assert runtime.jobs.count() == 0

@@ -1,6 +1,7 @@
 """From a task and its options to a checked plan and the backend that will take it."""
 
 from collections.abc import Collection, Mapping
+from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
@@ -62,7 +63,7 @@ class Desk:
             order = self._make(task, count, kwargs or (), options)
             if len(self._orders) >= _MOST_REMEMBERED:
                 self._orders.clear()
-            if order.connection is None:
+            if order.connection is None and not any(map(_is_ambiguous, options.values())):
                 self._orders[key] = order
         return order
 
@@ -109,3 +110,10 @@ class Desk:
                 "Add one, or a default backend: 'defaults': {'task': NAME}."
             )
         return self._config.default
+
+
+def _is_ambiguous(value: object) -> bool:
+    """When the clocks go back, two moments an hour apart compare equal, and would share a key."""
+    if not isinstance(value, datetime):
+        return False
+    return value.replace(fold=0).utcoffset() != value.replace(fold=1).utcoffset()
