@@ -22,7 +22,8 @@ from taskferry import (
 )
 from taskferry.backend import Launch
 from taskferry.testing.conformance.tasks import echo
-from taskferry_procrastinate import ProcrastinateBackend, build_dispatch_task
+from taskferry_procrastinate import build_dispatch_task
+from taskferry_procrastinate.backend import ProcrastinateBackend
 
 from tests.procrastinate.conftest import apply_schema, project_on
 from tests.support.servers.base import HOST, free_port

@@ -16,6 +16,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from taskferry import register_type
 from taskferry.model.errors import (
     BackendError,
     ConfigError,
@@ -24,7 +25,6 @@ from taskferry.model.errors import (
     PayloadTooLarge,
 )
 from taskferry.wire import registry
-from taskferry.wire.codec import register_type
 from taskferry.wire.frames import MAX_BYTES
 from taskferry.wire.sealer import Sealer
 

@@ -26,7 +26,7 @@ class CeleryBackend(Backend):
 
     @cached_property
     def _station(self) -> Station:
-        app = import_object(self._given) if isinstance(self._given, str) else self._given
+        app = import_object(self._given)
         if not isinstance(app, Celery):
             raise ConfigError(
                 f"The 'app' of a celery backend is a {type(app).__name__}. "

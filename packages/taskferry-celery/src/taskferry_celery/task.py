@@ -7,8 +7,8 @@ from typing import Any
 
 from celery import Celery, Task
 from taskferry import ConfigError, Dispatcher, FunctionRegistry, JobFailed, Runtime
-from taskferry.model.options import queue_name
-from taskferry.model.policy import DEFAULT_ATTEMPTS
+from taskferry.model.options import queue_names
+from taskferry.model.policy import DEFAULT_RETRIES, attempts_for
 
 from taskferry_celery.lifecycle import attach
 from taskferry_celery.request import DELIVERY, JobRequest
@@ -23,7 +23,7 @@ def build_dispatch_task(
     runtime: Runtime | str | None = None,
     backend: str | None = None,
     queues: Iterable[str] | str | None = None,
-    max_retries: int = DEFAULT_ATTEMPTS - 1,
+    max_retries: int = DEFAULT_RETRIES,
 ) -> Task:
     """Make the workers of `app` run Taskferry jobs.
 
@@ -32,21 +32,20 @@ def build_dispatch_task(
     refused; without them, all jobs travel on the app's default queue. Jobs that set no
     `max_attempts` get `max_retries` + 1 runs.
     """
-    if type(max_retries) is not int or max_retries < 0:
-        raise ConfigError(f"max_retries must be a whole number from 0 up, not {max_retries!r}.")
+    attempts = attempts_for(max_retries)
     if not isinstance(app, Celery):
         raise ConfigError(
             f"build_dispatch_task takes a Celery app first, not a {type(app).__name__}."
         )
     if any(getattr(step, "__module__", None) == attach.__module__ for step in app.steps["worker"]):
         raise ConfigError("This Celery app has a dispatch task already. Build it once.")
-    names = tuple(map(queue_name, [queues] if isinstance(queues, str) else queues or ()))
+    names = queue_names(queues)
     dispatcher = Dispatcher(
         "celery",
         registry=registry,
         runtime=runtime,
         backend=backend,
-        default_attempts=max_retries + 1,
+        default_attempts=attempts,
     )
     station = Station(app, dispatcher, names)
     attach(station)

@@ -19,7 +19,7 @@ from taskferry import Failure, Job, JobNotFound, State, TaskNotAllowed, TaskNotF
 
 from taskferry_django import jobs
 from taskferry_django.conf import HINT, current
-from taskferry_django.finished import aware, project_time
+from taskferry_django.times import aware, project_time
 
 _STATUSES = {State.RUNNING: TaskResultStatus.RUNNING, State.SUCCEEDED: TaskResultStatus.SUCCESSFUL}
 # Failures that no exception caused, and a class for each that Django can import.

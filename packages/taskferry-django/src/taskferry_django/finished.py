@@ -1,33 +1,17 @@
 """A finished job, with the attributes that django-q2's `Task` has."""
 
 from datetime import datetime
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-from django.conf import settings
-from django.utils import timezone
 from msgspec.structs import asdict, replace
 from taskferry import Job, State
 
-Moment = TypeVar("Moment", datetime, datetime | None)
+from taskferry_django.times import project_time
 
 
 def dotted(name: str) -> str:
     """A task's name as Django spells import paths."""
     return name.replace(":", ".")
-
-
-def project_time(moment: Moment) -> Moment:
-    """An aware time, made naive if the project's times are."""
-    if moment is None or settings.USE_TZ:
-        return moment
-    return timezone.make_naive(moment, timezone.get_default_timezone())
-
-
-def aware(moment: datetime) -> datetime:
-    """The reverse of `project_time`."""
-    if timezone.is_aware(moment):
-        return moment
-    return timezone.make_aware(moment, timezone.get_default_timezone())
 
 
 def outcome(job: Job) -> Any:

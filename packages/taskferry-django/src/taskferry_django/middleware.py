@@ -13,8 +13,9 @@ from taskferry import Job, Middleware, RunningJob, Submission
 
 from taskferry_django import hygiene, signals
 from taskferry_django.calls import NOTES
-from taskferry_django.finished import FinishedJob, dotted, project_time
+from taskferry_django.finished import FinishedJob, dotted
 from taskferry_django.jobs import IntendedDate
+from taskferry_django.times import project_time
 
 _NOTHING = nullcontext()
 

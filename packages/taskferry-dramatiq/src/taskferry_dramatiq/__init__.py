@@ -1,5 +1,5 @@
 """Run Taskferry jobs on Dramatiq."""
 
-from taskferry_dramatiq.actor import DispatchActor, build_dispatch_actor
+from taskferry_dramatiq.actor import build_dispatch_actor
 
-__all__ = ["DispatchActor", "build_dispatch_actor"]
+__all__ = ["build_dispatch_actor"]

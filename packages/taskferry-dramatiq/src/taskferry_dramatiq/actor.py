@@ -10,13 +10,11 @@ from dramatiq.common import current_millis
 from dramatiq.middleware import MiddlewareError, Retries
 from taskferry import ConfigError, Dispatcher, FunctionRegistry, Runtime, State, TaskferryError
 from taskferry.model.errors import suggestion
-from taskferry.model.policy import DEFAULT_ATTEMPTS
+from taskferry.model.policy import DEFAULT_RETRIES, attempts_for
 
 from taskferry_dramatiq.address import ACTOR_NAME, Address
 from taskferry_dramatiq.brokers import broker_from_url
 from taskferry_dramatiq.brokers.consumer import DUE
-
-DEFAULT_RETRIES = DEFAULT_ATTEMPTS - 1
 
 _POLICY_OPTIONS = {"min_backoff", "max_backoff", "retry_when", "throws"}
 # Dramatiq interrupts a thread only if the user asks for it on this actor.
@@ -57,16 +55,10 @@ def build_dispatch_actor(
         registry=registry,
         runtime=runtime,
         backend=backend,
-        default_attempts=attempts(max_retries),
+        default_attempts=attempts_for(max_retries),
     )
     address = Address(broker, actor_name, queue_name, queues)
     return DispatchActor(dispatcher, address, priority, options)
-
-
-def attempts(max_retries: int) -> int:
-    if type(max_retries) is not int or max_retries < 0:
-        raise ConfigError(f"max_retries must be a whole number, 0 or more, not {max_retries!r}.")
-    return max_retries + 1
 
 
 class _GaveUp(dramatiq.Retry):

@@ -8,8 +8,9 @@ import dramatiq
 from taskferry import ConfigError, Dispatcher, InvalidOption, Runtime
 from taskferry.backend import Backend, Launch, Parcel
 from taskferry.model.names import import_object
+from taskferry.model.policy import DEFAULT_RETRIES, attempts_for
 
-from taskferry_dramatiq.actor import DEFAULT_RETRIES, DispatchActor, attempts
+from taskferry_dramatiq.actor import DispatchActor
 from taskferry_dramatiq.address import ACTOR_NAME, Address
 from taskferry_dramatiq.brokers import broker_from_url
 
@@ -35,7 +36,7 @@ class DramatiqBackend(Backend):
                 '"myapp.worker:taskferry_execute") and \'broker\' (such as "redis://localhost").'
             )
         self._given = actor
-        self._attempts = attempts(DEFAULT_RETRIES if max_retries is None else max_retries)
+        self._attempts = attempts_for(DEFAULT_RETRIES if max_retries is None else max_retries)
         if broker is not None:
             self.address = Address(broker_from_url(broker), ACTOR_NAME, queue_name, queues)
         elif (queues, queue_name, max_retries) != (None, None, None):
@@ -45,7 +46,7 @@ class DramatiqBackend(Backend):
 
     @cached_property
     def _actor(self) -> DispatchActor:
-        actor = import_object(self._given) if isinstance(self._given, str) else self._given
+        actor = import_object(self._given)
         if not isinstance(actor, DispatchActor):
             raise ConfigError(
                 f"The 'actor' of a dramatiq backend must come from build_dispatch_actor(), "

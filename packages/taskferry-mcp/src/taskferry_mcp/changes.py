@@ -5,15 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 from taskferry import InvalidOption, Runtime, State
-from taskferry.model.state import UNFINISHED
+from taskferry.model.state import REQUEUEABLE, UNFINISHED
 
 from taskferry_mcp.replies import Reply
 from taskferry_mcp.views import ErrorType, JobId, StateName
 
 Ids = Annotated[list[JobId] | None, Field(max_length=1000)]
 Confirm = Annotated[bool, Field(description="Go ahead with `where`, having seen the count.")]
-
-_REQUEUEABLE = (State.FAILED, State.CANCELLED, State.EXPIRED)
 
 
 class Where(BaseModel):
@@ -60,7 +58,7 @@ class Changes:
         requeue = self._runtime.jobs.requeue
         if found := self._ids(ids, where):
             return {"requeued": requeue(found)}
-        return self._matching("requeued", requeue, where, confirm, _REQUEUEABLE, [State.FAILED])
+        return self._matching("requeued", requeue, where, confirm, REQUEUEABLE, [State.FAILED])
 
     def _ids(self, ids: list[str] | None, where: Where | None) -> list[str]:
         if bool(ids) == bool(where and where.model_dump(exclude_none=True)):

@@ -75,7 +75,7 @@ class Views:
         stats = self._jobs.stats(backend)
         queues = [
             {"name": name, "paused": name in stats.paused, "states": stats.queues.get(name, {})}
-            for name in sorted({*stats.queues, *stats.paused})
+            for name in stats.queue_names
         ]
         totals = {"jobs": stats.total, "states": brief(stats.states)}
         return totals | page("queues", queues, after, limit)

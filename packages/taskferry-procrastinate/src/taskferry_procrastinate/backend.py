@@ -33,7 +33,7 @@ class ProcrastinateBackend(Backend):
 
     @cached_property
     def _app(self) -> App:
-        app: App = import_object(self._given) if isinstance(self._given, str) else self._given
+        app: App = import_object(self._given)
         # Django's app is a proxy, so its class says nothing.
         if not hasattr(app, "job_manager"):
             raise ConfigError(

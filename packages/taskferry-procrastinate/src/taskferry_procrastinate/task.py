@@ -26,8 +26,8 @@ from taskferry import (
     Verdict,
 )
 from taskferry.model.durations import Duration, seconds
-from taskferry.model.options import queue_name
-from taskferry.model.policy import DEFAULT_ATTEMPTS
+from taskferry.model.options import queue_names
+from taskferry.model.policy import DEFAULT_RETRIES, attempts_for
 
 from taskferry_procrastinate import rows
 from taskferry_procrastinate.worker import LAST_CHANCE, JobThreads, Visit, Worker, visit_of
@@ -43,7 +43,7 @@ def build_dispatch_task(
     runtime: Runtime | str | None = None,
     backend: str | None = None,
     queues: Iterable[str] | str | None = None,
-    max_retries: int = DEFAULT_ATTEMPTS - 1,
+    max_retries: int = DEFAULT_RETRIES,
     lease: Duration = 15,
 ) -> Task[Any, Any, Any]:
     """Make the workers of `app` run Taskferry jobs.
@@ -52,8 +52,7 @@ def build_dispatch_task(
     picks among its backends. With `queues`, a submit to any other is refused. Jobs that set no
     `max_attempts` get `max_retries` + 1 runs. A worker silent for `lease` loses its jobs.
     """
-    if type(max_retries) is not int or max_retries < 0:
-        raise ConfigError(f"max_retries must be a whole number from 0 up, not {max_retries!r}.")
+    attempts = attempts_for(max_retries)
     if (silence := seconds(lease, "lease")) < 1:
         raise ConfigError(f"lease={lease!r} would take jobs from live workers. Give 1 s or more.")
     if not hasattr(app, "job_manager"):
@@ -63,7 +62,7 @@ def build_dispatch_task(
         )
     if rows.TASK_NAME in app.tasks:
         raise ConfigError("This Procrastinate app has a dispatch task already. Build it once.")
-    names = tuple(map(queue_name, [queues] if isinstance(queues, str) else queues or ()))
+    names = queue_names(queues)
     for name in names:
         check_length(name)
     dispatcher = Dispatcher(
@@ -71,7 +70,7 @@ def build_dispatch_task(
         registry=registry,
         runtime=runtime,
         backend=backend,
-        default_attempts=max_retries + 1,
+        default_attempts=attempts,
     )
     register = app.task(name=rows.TASK_NAME, pass_context=True, retry=_AsToldByJob())
     task: Task[Any, Any, Any] = register(Station(dispatcher, names).execute)

@@ -14,7 +14,7 @@ def exposition(runtime: Runtime) -> str:
     stats, ages = runtime.jobs.stats(), runtime.activity.oldest_ready()
     workers = runtime.workers.list()
     alive = [worker for worker in workers if worker.alive]
-    queues = sorted({*stats.queues, *stats.paused})
+    queues = stats.queue_names
     gauges = [
         _gauge(
             "jobs",

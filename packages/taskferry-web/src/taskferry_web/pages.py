@@ -45,7 +45,7 @@ class Pages:
             run_in_threadpool(self._runtime.activity.oldest_ready),
             run_in_threadpool(self._runtime.workers.list),
         )
-        queues = sorted({*stats.queues, *stats.paused})
+        queues = stats.queue_names
         slowest = [interval.p95_wait for interval in series]
         longest = charts.time_ceiling(slowest)
         return await run_in_threadpool(

@@ -14,7 +14,7 @@ from taskferry.store.sqlite import SQLite
 from taskferry.store.sqlite.dialect import explain, is_busy
 from taskferry.store.sqlite.session import SQLiteSession
 
-from taskferry_django.finished import project_time
+from taskferry_django.times import project_time
 
 T = TypeVar("T")
 

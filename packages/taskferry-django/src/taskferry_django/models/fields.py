@@ -9,7 +9,7 @@ from django.db.models.expressions import Col
 from taskferry.model import ids
 
 from taskferry_django.conf import setting
-from taskferry_django.finished import aware
+from taskferry_django.times import aware
 
 # SQL in which `{t}` is the table, or such SQL by database vendor.
 Formula = str | dict[str, str]

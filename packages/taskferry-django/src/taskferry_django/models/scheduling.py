@@ -16,9 +16,10 @@ from taskferry.model.schedule import Schedule as Record
 
 from taskferry_django.calls import NOTES, Call
 from taskferry_django.conf import current, setting
-from taskferry_django.finished import aware, dotted
+from taskferry_django.finished import dotted
 from taskferry_django.jobs import IntendedDate
 from taskferry_django.models.literals import read_args, read_kwargs
+from taskferry_django.times import aware
 
 if TYPE_CHECKING:
     from taskferry_django.models.schedules import Schedule

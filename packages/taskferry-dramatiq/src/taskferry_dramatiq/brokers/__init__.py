@@ -13,7 +13,7 @@ from taskferry.model.errors import ConfigError, suggestion
 from taskferry_dramatiq.brokers.transport import PlainTransport, Transport
 from taskferry_dramatiq.brokers.urls import BrokerURL
 
-__all__ = ["Transport", "broker_from_url", "transport_for"]
+__all__ = ["broker_from_url", "transport_for"]
 
 # The name of the engine's module is also the name of its extra.
 _ENGINES = {

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import dramatiq
 from dramatiq.common import current_millis
 
-from taskferry_dramatiq.brokers.transport import Message, logger
+from taskferry_dramatiq.brokers.transport import Message, log
 
 if TYPE_CHECKING:
     from taskferry_dramatiq.brokers.leasing import LeasingTransport
@@ -155,7 +155,7 @@ class LeasingConsumer(dramatiq.Consumer):
         except (dramatiq.DecodeError, AttributeError, TypeError):
             valid = False
         if not valid:
-            logger.error("Moving an unreadable message on %r to the dead letters.", self._queue)
+            log.error("Moving an unreadable message on %r to the dead letters.", self._queue)
             self._settle(lease, self._transport.bury)
             return None
         if early:
@@ -234,4 +234,4 @@ class LeasingConsumer(dramatiq.Consumer):
 
     def _warn(self, action: str, error: Exception) -> None:
         cause = self._transport.describe(error)
-        logger.warning("Could not %s %r, and will try again: %s", action, self._queue, cause)
+        log.warning("Could not %s %r, and will try again: %s", action, self._queue, cause)

@@ -7,7 +7,7 @@ import dramatiq
 from dramatiq.common import current_millis
 
 from taskferry_dramatiq.brokers.consumer import DUE, Lease, LeasingConsumer
-from taskferry_dramatiq.brokers.transport import Message, Parcel, Transport
+from taskferry_dramatiq.brokers.transport import Encoded, Message, Transport
 
 
 class LeasingTransport(Transport):
@@ -62,9 +62,9 @@ class LeasingTransport(Transport):
             return message.copy(options={DUE: current_millis() + delay_ms})
         return message
 
-    def _write(self, queue: str, parcels: Sequence[Parcel], delay_ms: int | None) -> None:
+    def _write(self, queue: str, encoded: Sequence[Encoded], delay_ms: int | None) -> None:
         delay_ms = min(max(delay_ms or 0, 0), self.max_delay_ms)
-        self.put(queue, [body for _, body in parcels], delay_ms)
+        self.put(queue, [body for _, body in encoded], delay_ms)
 
 
 class LeasingBroker(dramatiq.Broker):

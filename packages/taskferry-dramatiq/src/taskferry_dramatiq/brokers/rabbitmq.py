@@ -27,7 +27,7 @@ from pika.exceptions import AMQPChannelError, AMQPError
 
 from taskferry_dramatiq.brokers.processes import PerProcess
 from taskferry_dramatiq.brokers.rabbitmq_consumer import RabbitConsumer
-from taskferry_dramatiq.brokers.transport import MIB, Parcel, Transport, batches, parcel_size
+from taskferry_dramatiq.brokers.transport import MIB, Encoded, Transport, batches, encoded_size
 from taskferry_dramatiq.brokers.urls import BrokerURL
 
 # Seconds that a sender waits while the server, short of memory or disk, is blocking publishers.
@@ -81,8 +81,8 @@ class RabbitTransport(Transport):
     def _secrets(self) -> Iterable[str | None]:
         return [getattr(each.credentials, "password", None) for each in _servers(self.broker)]
 
-    def _write(self, queue: str, parcels: Sequence[Parcel], delay_ms: int | None) -> None:
-        for batch in batches(parcels, 1000, 4 * MIB, parcel_size):
+    def _write(self, queue: str, encoded: Sequence[Encoded], delay_ms: int | None) -> None:
+        for batch in batches(encoded, 1000, 4 * MIB, encoded_size):
             if publisher := self._take_idle():
                 # It may have gone stale, or its queue been deleted. A new one mends both.
                 with contextlib.suppress(*self.failures):
@@ -97,7 +97,7 @@ class RabbitTransport(Transport):
             return publisher
         return None
 
-    def _publish(self, publisher: "_Publisher", queue: str, batch: Sequence[Parcel]) -> None:
+    def _publish(self, publisher: "_Publisher", queue: str, batch: Sequence[Encoded]) -> None:
         try:
             publisher.publish(queue, batch)
         except BaseException:
@@ -151,7 +151,7 @@ class _Publisher:
         self._returned = False
         self.used = time.monotonic()
 
-    def publish(self, queue: str, batch: Sequence[Parcel]) -> None:
+    def publish(self, queue: str, batch: Sequence[Encoded]) -> None:
         if self._channel is None:
             self._channel = self._broker.channel
             self._channel.tx_select()

@@ -18,7 +18,7 @@ import dramatiq
 import pika
 from dramatiq.common import q_name
 
-from taskferry_dramatiq.brokers.transport import DAY_MS, logger
+from taskferry_dramatiq.brokers.transport import DAY_MS, log
 
 if TYPE_CHECKING:
     from taskferry_dramatiq.brokers.rabbitmq import RabbitTransport
@@ -97,7 +97,7 @@ class RabbitConsumer(dramatiq.Consumer):
             while channel.is_open and not heard.wait(self._timeout):
                 pass
         if not heard.is_set():
-            logger.error("Message %s may never run, so it is a dead letter.", message.message_id)
+            log.error("Message %s may never run, so it is a dead letter.", message.message_id)
             self._entomb(delivery)
             return False
         return True
@@ -165,7 +165,7 @@ class RabbitConsumer(dramatiq.Consumer):
                         self._exchange(delivery)
         except self._transport.failures as error:
             cause = self._transport.describe(error)
-            logger.warning("Could not renew messages on %r yet: %s", self._queue, cause)
+            log.warning("Could not renew messages on %r yet: %s", self._queue, cause)
 
     def _exchange(self, delivery: _Delivery) -> None:
         channel, tags, message = self._inner.channel, self._inner.known_tags, delivery.message

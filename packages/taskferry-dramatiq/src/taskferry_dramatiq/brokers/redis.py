@@ -22,12 +22,12 @@ from dramatiq.common import current_millis, q_name, xq_name
 
 from taskferry_dramatiq.brokers.transport import (
     MIB,
+    Encoded,
     Message,
-    Parcel,
     Transport,
     batches,
-    logger,
-    parcel_size,
+    encoded_size,
+    log,
 )
 from taskferry_dramatiq.brokers.urls import BrokerURL
 
@@ -117,9 +117,9 @@ class RedisTransport(Transport):
         fields["options"] = {**message.options, _ID: os.urandom(16).hex()}
         return super()._address(dramatiq.Message(**fields), delay_ms)
 
-    def _write(self, queue: str, parcels: Sequence[Parcel], delay_ms: int | None) -> None:
+    def _write(self, queue: str, encoded: Sequence[Encoded], delay_ms: int | None) -> None:
         keys = [f"{self.broker.namespace}:{queue}"]
-        for batch in batches(parcels, 1000, 4 * MIB, parcel_size):
+        for batch in batches(encoded, 1000, 4 * MIB, encoded_size):
             pairs = [part for message, body in batch for part in (message.options[_ID], body)]
             self._enqueue(keys, pairs)
 
@@ -273,7 +273,7 @@ class _Heartbeat(dramatiq.Middleware):
             try:
                 self._beat(recover=time.monotonic() >= recover_from)
             except redis.RedisError as error:
-                logger.warning("Missed a heartbeat: %s", self._transport.describe(error))
+                log.warning("Missed a heartbeat: %s", self._transport.describe(error))
                 # After an outage every worker looks dead until it has had time to report.
                 recover_from = time.monotonic() + lease / 2
             stop.wait(lease / 6)

@@ -16,11 +16,11 @@ from taskferry.model.errors import (
     UnsupportedCapability,
 )
 
-from taskferry_dramatiq.brokers.urls import redact
+from taskferry_dramatiq.brokers.urls import without_secrets
 
 T = TypeVar("T")
 Message: TypeAlias = dramatiq.Message[Any]
-Parcel: TypeAlias = tuple[Message, bytes]
+Encoded: TypeAlias = tuple[Message, bytes]
 
 MIB = 1024 * 1024
 DAY_MS = 86_400_000
@@ -28,7 +28,7 @@ DAY_MS = 86_400_000
 # Left free in each message for the counters that a retry adds.
 HEADROOM = 1024
 
-logger = logging.getLogger("taskferry.dramatiq")
+log = logging.getLogger("taskferry.dramatiq")
 
 
 class Transport(ABC):
@@ -98,7 +98,7 @@ class Transport(ABC):
             try:
                 return action()
             except self.failures as error:
-                logger.warning("%s is waiting for the broker: %s", what, self.describe(error))
+                log.warning("%s is waiting for the broker: %s", what, self.describe(error))
                 time.sleep(1)
 
     def close(self) -> None:  # noqa: B027
@@ -108,13 +108,13 @@ class Transport(ABC):
         """The engine's own account of an error, without secrets."""
         # Later lines can quote the request, as AWS does, session token included.
         summary = (str(error) or repr(error)).partition("\n")[0]
-        return redact(f"{type(error).__name__}: {summary}", self._secrets())
+        return without_secrets(f"{type(error).__name__}: {summary}", self._secrets())
 
     @abstractmethod
     def _harden(self) -> None: ...
 
     @abstractmethod
-    def _write(self, queue: str, parcels: Sequence[Parcel], delay_ms: int | None) -> None: ...
+    def _write(self, queue: str, encoded: Sequence[Encoded], delay_ms: int | None) -> None: ...
 
     def _secrets(self) -> Iterable[str | None]:
         return ()
@@ -136,7 +136,7 @@ class Transport(ABC):
         return message.copy(queue_name=dq_name(message.queue_name), options={"eta": eta})
 
     def _deliver(self, messages: Sequence[Message], delay_ms: int | None, limit: int) -> None:
-        queues: dict[str, list[Parcel]] = {}
+        queues: dict[str, list[Encoded]] = {}
         for original in messages:
             message = self._address(original, delay_ms)
             self._emit(self.broker.emit_before, message, delay_ms)
@@ -147,16 +147,16 @@ class Transport(ABC):
                     "Pass a reference to the data, or give the backend a `store`."
                 )
             queues.setdefault(message.queue_name, []).append((message, body))
-        for queue, parcels in queues.items():
+        for queue, encoded in queues.items():
             try:
-                self._write(queue, parcels, delay_ms)
+                self._write(queue, encoded, delay_ms)
             except self.failures as error:
                 raise BackendError(
                     f"Could not send to the queue {queue!r} on {self.engine} "
                     f"({self.describe(error)}). Check that the server is up, that the queue "
                     "exists, and the address and credentials in the broker's settings."
                 ) from None
-            for message, _ in parcels:
+            for message, _ in encoded:
                 self._emit(self.broker.emit_after, message, delay_ms)
 
     def _emit(self, emit: Callable[..., None], message: Message, delay_ms: int | None) -> None:
@@ -208,8 +208,8 @@ class PlainTransport(Transport):
     def _emit(self, emit: Callable[..., None], message: Message, delay_ms: int | None) -> None:
         """The broker's own `enqueue` calls its middleware."""
 
-    def _write(self, queue: str, parcels: Sequence[Parcel], delay_ms: int | None) -> None:
-        for message, _ in parcels:
+    def _write(self, queue: str, encoded: Sequence[Encoded], delay_ms: int | None) -> None:
+        for message, _ in encoded:
             self.broker.enqueue(message, delay=delay_ms)
 
 
@@ -230,5 +230,5 @@ def batches(
         yield batch
 
 
-def parcel_size(parcel: Parcel) -> int:
-    return len(parcel[1])
+def encoded_size(item: Encoded) -> int:
+    return len(item[1])

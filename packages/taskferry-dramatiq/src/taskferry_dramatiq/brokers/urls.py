@@ -11,7 +11,7 @@ from taskferry.model.errors import ConfigError, suggestion
 _ENCODE = "Percent-encode any '/', '?', '#' or '@' in a password (%2F, %3F, %23, %40)."
 
 
-def redact(text: str, secrets: Iterable[str | None]) -> str:
+def without_secrets(text: str, secrets: Iterable[str | None]) -> str:
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         text = text.replace(secret, "***")
     return text
@@ -71,5 +71,5 @@ class BrokerURL:
         return f"{self.scheme}://{self.parts.netloc}{self.parts.path or '/'}?{query}"
 
     def error(self, cause: str) -> ConfigError:
-        cause = redact(cause, self.secrets)
+        cause = without_secrets(cause, self.secrets)
         return ConfigError(f"The {self.scheme}:// broker URL cannot be used: {cause}")

@@ -11,12 +11,10 @@ from taskferry.client.handle import Handle
 from taskferry.client.runtime import Runtime
 from taskferry.model.capability import Capability
 from taskferry.model.errors import TaskferryError, WaitTimeout
-from taskferry.model.options import DEFAULT_QUEUE
+from taskferry.model.options import DEFAULT_QUEUE, LARGEST_NUMBER
 from taskferry.model.retry import Retry
 from taskferry.model.state import State
 from taskferry.run import canary
-
-_URGENT = 2**31 - 1
 
 
 def fly(
@@ -65,7 +63,7 @@ def _send(
         backend=where.name,
         queue=queue,
         # A backlog is no fault of the route.
-        priority=_URGENT if Capability.PRIORITY in where.capabilities else None,
+        priority=LARGEST_NUMBER if Capability.PRIORITY in where.capabilities else None,
         max_attempts=2,
         retry=Retry(delay=0.1, jitter=False),
         expires=timeout + 60,

@@ -59,7 +59,7 @@ def store_findings(
         if not worker.alive:
             text = "Its lease has run out. A live worker will take its jobs back."
             yield Finding(Verdict.WARNING, f"worker {worker.id}", text)
-    for queue in sorted({*queues, *([] if local else [*stats.queues, *stats.paused])}):
+    for queue in sorted({*queues, *([] if local else stats.queue_names)}):
         counts, subject = stats.queues.get(queue, {}), f"queue {queue}"
         work = sum(counts.get(state, 0) for state in (State.SCHEDULED, State.QUEUED, State.RUNNING))
         paused = queue in stats.paused

@@ -11,6 +11,7 @@ from operator import attrgetter
 from taskferry.client.destination import Destination
 from taskferry.client.runtime import Runtime, Taskferry
 from taskferry.model.errors import ConfigError, TaskferryError
+from taskferry.model.names import is_missing
 from taskferry.model.text import redact
 from taskferry.run.registry import FunctionRegistry
 from taskferry.store.sqlite import SQLite
@@ -79,7 +80,7 @@ def _import_app(app: str) -> Runtime:
     except TaskferryError:
         raise
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{path}.".startswith(f"{error.name}."):
+        if is_missing(path, error):
             raise ConfigError(
                 f"--app: there is no module {path!r} in {os.getcwd()} or on Python's path."
             ) from None

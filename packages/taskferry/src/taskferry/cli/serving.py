@@ -12,7 +12,7 @@ from taskferry.cli.plain import plain
 from taskferry.client.runtime import Runtime
 from taskferry.model.durations import Duration, seconds
 from taskferry.model.errors import ConfigError
-from taskferry.model.options import queue_name
+from taskferry.model.options import queue_names
 
 log = logging.getLogger("taskferry.worker")
 
@@ -39,7 +39,7 @@ def run_worker(
     That is the engine's own worker if there is an engine. `processes` defaults to one per CPU.
     """
     setup = runtime.backends.named(backend).setup
-    names = tuple(map(queue_name, queues))
+    names = queue_names(queues)
     _log_by_default(log_level)
     runtime.bootstrap = partial(_with_logging, runtime.recipe(), log_level)
     ours = _given(

@@ -86,7 +86,7 @@ def queue_table(stats: Stats, oldest_ready: dict[str, float] | None = None) -> s
     totals = stats.states
     states = [state for state in State if totals[state] or state in _USUAL]
     rows: list[list[object]] = []
-    for queue in sorted({*stats.queues, *stats.paused}):
+    for queue in stats.queue_names:
         counts, age = stats.queues.get(queue, {}), (oldest_ready or {}).get(queue)
         notes = ["paused"] * (queue in stats.paused)
         notes += [f"oldest {output.span(age)}"] if age else []

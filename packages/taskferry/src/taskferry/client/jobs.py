@@ -18,9 +18,9 @@ from taskferry.model.durations import Duration, seconds
 from taskferry.model.errors import InvalidOption, suggestion
 from taskferry.model.job import Job
 from taskferry.model.names import task_name
-from taskferry.model.options import queue_name
+from taskferry.model.options import queue_name, whole_number
 from taskferry.model.reports import FailureGroup, Stats
-from taskferry.model.state import FINISHED, UNFINISHED, State
+from taskferry.model.state import FINISHED, REQUEUEABLE, UNFINISHED, State
 from taskferry.store import changes, diagnosis, queues, selection
 from taskferry.store.dialect import Session
 from taskferry.store.selection import Selection
@@ -61,8 +61,7 @@ class Jobs:
         self, *, limit: int = 100, after: JobRef | None = None, **filters: Unpack[Filters]
     ) -> builtins.list[Job]:
         """Matching jobs, newest first. For the next page, pass the last one as `after`."""
-        if type(limit) is not int or not 0 <= limit < 2**31:
-            raise InvalidOption(f"limit={limit!r} must be a whole number, 0 or more.")
+        whole_number(limit, "limit", 0)
         below = None if after is None else ids.parse(_id(after))
         if after is not None and below is None:
             raise InvalidOption(f"after={after!r:.80} is not the id of a stored job.")
@@ -164,10 +163,8 @@ class Jobs:
         Filters without `state` mean failed jobs. Steps that were skipped because of them resume.
         """
         _require_choice("requeue", jobs, filters)
-        usual = changes.REQUEUEABLE if jobs else frozenset({State.FAILED})
-        return self._change(
-            "requeue", changes.requeue, changes.REQUEUEABLE, usual, jobs, filters, dry_run
-        )
+        usual = REQUEUEABLE if jobs else frozenset({State.FAILED})
+        return self._change("requeue", changes.requeue, REQUEUEABLE, usual, jobs, filters, dry_run)
 
     def clear(
         self, *jobs: JobRef | Iterable[JobRef], dry_run: bool = False, **filters: Unpack[Filters]

@@ -23,9 +23,9 @@ from taskferry.model.durations import Duration, moment, timestamp
 from taskferry.model.errors import InvalidOption, ScheduleNotFound, suggestion
 from taskferry.model.job import Contents
 from taskferry.model.limit import Limit
-from taskferry.model.options import Options
+from taskferry.model.options import LARGEST_NUMBER, Options, whole_number
 from taskferry.model.policy import parse_policy
-from taskferry.model.schedule import CATCH_UP, Schedule
+from taskferry.model.schedule import CATCH_UP, TIMING, Schedule
 from taskferry.run.context import SCHEDULED_FOR
 from taskferry.store import schedules
 from taskferry.store.dialect import Work
@@ -34,9 +34,7 @@ from taskferry.wire.sealer import Call
 
 T = TypeVar("T")
 
-_MOST = 2**31 - 1
 _MOST_UPCOMING = 10_000
-_OWN_KEYWORDS = ("cron", "every", "at", "timezone", "start", "repeats", "catch_up", "overlap")
 
 
 class Schedules:
@@ -90,7 +88,7 @@ class Schedules:
         if not isinstance(headers, Mapping | None):
             raise InvalidOption(f"headers={headers!r:.200} must be a mapping of text to text.")
         if repeats is not None:
-            _check_count(repeats, "repeats", 1, _MOST)
+            whole_number(repeats, "repeats", 1)
         if catch_up == "all" and not overlap:
             order = self._order(task, len(args), kwargs, {**options, "limit": _turns(name, order)})
         where = order.destination
@@ -112,7 +110,7 @@ class Schedules:
             key = min(unknown)
             raise InvalidOption(
                 f"{key!r} is not an option of a schedule or a job. "
-                f"{suggestion(key, [*_OWN_KEYWORDS, *Options.__annotations__])} "
+                f"{suggestion(key, [*TIMING, *Options.__annotations__])} "
                 f"To pass it to the task, use kwargs={{{key!r}: ...}}."
             )
         order = self._tasks.desk.order(task, count, kwargs, options)
@@ -129,7 +127,7 @@ class Schedules:
         self, *, limit: int | None = None, after: str | None = None
     ) -> builtins.list[Schedule]:
         """Schedules in order of name. For the next page, pass the last name as `after`."""
-        most = _MOST if limit is None else _check_count(limit, "limit", 0, _MOST)
+        most = LARGEST_NUMBER if limit is None else whole_number(limit, "limit", 0)
         page = partial(schedules.page, after=_name(after) if after else "", limit=most)
         stores = self._backends.stores("a schedule")
         found = [_with_contents(where, each) for where in stores for each in _read(where, page)]
@@ -142,7 +140,7 @@ class Schedules:
         self, name: str, count: int = 5, after: datetime | str | None = None
     ) -> builtins.list[datetime]:
         """The next runs, in UTC. With `after`, the rule's ticks from then, whatever its state."""
-        _check_count(count, "count", 0, _MOST_UPCOMING)
+        whole_number(count, "count", 0, _MOST_UPCOMING)
         since = None if after is None else timestamp(after, "after")
         where = self._locate(name := _name(name))
         ticks = _read(where, lambda db: schedules.upcoming(db, name, count, since))
@@ -195,12 +193,6 @@ def _zone_of(start: object) -> str | tzinfo:
     """Daily from 09:00 in Paris means 09:00 there, in summer too."""
     zone = start.tzinfo if isinstance(start, datetime) else None
     return zone if isinstance(zone, ZoneInfo) else "UTC"
-
-
-def _check_count(value: object, name: str, least: int, most: int) -> int:
-    if not isinstance(value, int) or isinstance(value, bool) or not least <= value <= most:
-        raise InvalidOption(f"{name}={value!r} must be a whole number from {least} to {most}.")
-    return value
 
 
 def _turns(name: str, order: Order) -> Limit:

@@ -10,6 +10,8 @@ import re
 import threading
 import time
 
+from taskferry.system import around_fork
+
 _NODE_BITS = 11
 STRIDE = 1 << _NODE_BITS
 LARGEST = 2**63 - 1
@@ -41,8 +43,7 @@ class _Source:
 _source = _Source()
 take = _source.take
 redraw = _source.redraw
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_source.restart)
+around_fork(after_in_child=_source.restart)
 
 show = "{:016x}".format
 

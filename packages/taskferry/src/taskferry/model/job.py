@@ -121,6 +121,10 @@ class Job(Struct, frozen=True, kw_only=True):
 
     def as_dict(self) -> dict[str, Any]:
         """Everything but the arguments and result, ready for JSON."""
-        fields: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(self, contents=None))
-        del fields["contents"]
-        return fields
+        return without_contents(self)
+
+
+def without_contents(record: Struct) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(record, contents=None))
+    del fields["contents"]
+    return fields

@@ -1,7 +1,8 @@
 """Job options: their names, their checks, and the capability each one needs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any, TypedDict
 
 from msgspec import Struct
@@ -16,6 +17,8 @@ from taskferry.model.policy import Policy, policy_text
 from taskferry.model.retry import Retry
 
 DEFAULT_QUEUE = "default"
+# The most that an INTEGER column holds in every database.
+LARGEST_NUMBER = 2**31 - 1
 
 
 class Options(TypedDict, total=False):
@@ -61,15 +64,10 @@ class Plan(Struct, frozen=True):
         return self.expires_at if self.expires_in is None else now + self.expires_in
 
 
-def _whole(least: int) -> Callable[[Any, str], int]:
-    def check(value: Any, name: str) -> int:
-        if not isinstance(value, int) or isinstance(value, bool) or not least <= value < 2**31:
-            raise InvalidOption(
-                f"{name}={value!r} must be a whole number from {least} to {2**31 - 1}."
-            )
-        return int(value)
-
-    return check
+def whole_number(value: object, name: str, least: int, most: int = LARGEST_NUMBER) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or not least <= value <= most:
+        raise InvalidOption(f"{name}={value!r} must be a whole number from {least} to {most}.")
+    return int(value)
 
 
 def _instance(kind: type, example: str) -> Callable[[Any, str], Any]:
@@ -84,6 +82,11 @@ def _instance(kind: type, example: str) -> Callable[[Any, str], Any]:
 def queue_name(value: object, name: str = "queue") -> str:
     """Check a queue's name. Stray spaces would strand jobs where no worker looks."""
     return text.name(value, name).strip()
+
+
+def queue_names(names: Iterable[str] | str | None) -> tuple[str, ...]:
+    """Check the names of several queues, one or none."""
+    return tuple(map(queue_name, [names] if isinstance(names, str) else names or ()))
 
 
 def _timeout(value: Any, name: str) -> float:
@@ -101,11 +104,11 @@ def _expiry(value: Any, name: str) -> tuple[float | None, float | None]:
 _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "backend": text.name,
     "queue": queue_name,
-    "priority": _whole(-(2**31)),
+    "priority": partial(whole_number, least=-LARGEST_NUMBER - 1),
     "delay": seconds,
     "run_at": timestamp,
     "expires": _expiry,
-    "max_attempts": _whole(1),
+    "max_attempts": partial(whole_number, least=1),
     "retry": _instance(Retry, "Retry(delay=5)"),
     "timeout": _timeout,
     "dedup_key": text.name,

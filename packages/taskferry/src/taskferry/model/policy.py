@@ -4,15 +4,23 @@ from functools import lru_cache
 
 import msgspec
 
-from taskferry.model.errors import DecodeError
+from taskferry.model.errors import ConfigError, DecodeError
 from taskferry.model.failure import Failure
 from taskferry.model.limit import Limit
 from taskferry.model.retry import Retry
 
 DEFAULT_ATTEMPTS = 3
+DEFAULT_RETRIES = DEFAULT_ATTEMPTS - 1
 MAX_LOSSES = 3
 
 _DEFAULT_RETRY = Retry()
+
+
+def attempts_for(max_retries: int) -> int:
+    """The runs that an adapter's `max_retries` allows."""
+    if type(max_retries) is not int or max_retries < 0:
+        raise ConfigError(f"max_retries must be a whole number, 0 or more, not {max_retries!r}.")
+    return max_retries + 1
 
 
 class Policy(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -15,6 +15,11 @@ class Stats(Struct, frozen=True):
     paused: tuple[str, ...] = ()
 
     @property
+    def queue_names(self) -> list[str]:
+        """Every queue that has jobs or is paused, in order."""
+        return sorted({*self.queues, *self.paused})
+
+    @property
     def states(self) -> dict[State, int]:
         """The count in every state, zeros included."""
         totals: Counter[State] = sum(map(Counter, self.queues.values()), Counter())

@@ -5,7 +5,11 @@ from typing import Any
 
 import msgspec
 
+from taskferry.model.job import without_contents
+
 CATCH_UP = ("once", "all", "skip")
+# The keywords of `schedules.set` that say when its jobs run.
+TIMING = ("cron", "every", "at", "timezone", "start", "repeats", "catch_up", "overlap")
 
 
 class Schedule(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,6 +63,4 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True):
 
     def as_dict(self) -> dict[str, Any]:
         """Everything but the arguments, ready for JSON."""
-        fields: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(self, contents=None))
-        del fields["contents"]
-        return fields
+        return without_contents(self)

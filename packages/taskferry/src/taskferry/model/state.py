@@ -36,3 +36,4 @@ class State(StrEnum):
 
 UNFINISHED = frozenset({State.WAITING, State.SCHEDULED, State.QUEUED, State.RUNNING})
 FINISHED = frozenset(State) - UNFINISHED
+REQUEUEABLE = frozenset({State.FAILED, State.CANCELLED, State.EXPIRED})

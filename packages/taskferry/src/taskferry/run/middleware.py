@@ -63,7 +63,7 @@ def load_middleware(entries: Iterable[object]) -> tuple[Middleware, ...]:
     """Accept instances, classes and import paths of either."""
     loaded = []
     for entry in entries:
-        found = import_object(entry) if isinstance(entry, str) else entry
+        found = import_object(entry)
         found = found() if isinstance(found, type) and issubclass(found, Middleware) else found
         if not isinstance(found, Middleware):
             raise ConfigError(

@@ -1,12 +1,11 @@
 """Turning a name off the wire into a function that may be run."""
 
-import importlib
 import inspect
 from collections.abc import Iterable
 from types import ModuleType
 
 from taskferry.model.errors import ConfigError, TaskNotAllowed, TaskNotFound, suggestion
-from taskferry.model.names import module_name, task_name
+from taskferry.model.names import load_module, module_name, task_name
 from taskferry.run import canary
 from taskferry.run.target import Target
 from taskferry.run.task import Task, declared
@@ -104,7 +103,7 @@ class FunctionRegistry:
     @staticmethod
     def _import(path: str, name: str) -> ModuleType:
         try:
-            return importlib.import_module("__main__" if path == module_name("__main__") else path)
+            return load_module(path)
         except (Exception, SystemExit) as error:
             raise TaskNotFound(
                 f"Cannot import {path!r} for task {name!r}: {type(error).__name__}: {error}"

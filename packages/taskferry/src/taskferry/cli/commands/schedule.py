@@ -12,10 +12,9 @@ from taskferry.cli.context import current_runtime, pass_runtime
 from taskferry.cli.orders import prepare
 from taskferry.cli.output import json_option, note, say, say_json
 from taskferry.client.runtime import Runtime
-from taskferry.model.schedule import CATCH_UP, Schedule
+from taskferry.model.schedule import CATCH_UP, TIMING, Schedule
 
 _UPCOMING = 3
-_RULE = ("cron", "every", "at", "timezone", "start", "repeats", "catch_up", "overlap")
 
 
 @click.group()
@@ -50,7 +49,7 @@ def set_schedule(
 ) -> None:
     """Create or replace a schedule. Arguments are as for submit."""
     runtime = current_runtime()
-    rule = {key: flags.pop(key) for key in _RULE}
+    rule = {key: flags.pop(key) for key in TIMING}
     chosen, parameters, rest = prepare(runtime, task, flags)
     values, keywords = parameters.read_words(args, params)
     made = runtime.schedules.set(name, chosen, *values, kwargs=keywords, **rule, **rest)
