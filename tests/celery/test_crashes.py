@@ -7,7 +7,7 @@ from taskferry.testing.conformance import tasks
 
 from tests.celery.conftest import see_a_later_job_through
 from tests.support import hazards
-from tests.support.projects import kill
+from tests.support.processes import kill
 from tests.support.waiting import until
 
 

@@ -1,11 +1,8 @@
-import subprocess
-import sys
-
 import pytest
-from taskferry import Taskferry, system
+from taskferry import Taskferry
 from taskferry.testing.conformance import TASKS
 
-from tests.support.docs import ROOT
+from tests.support.processes import starter, worker_command
 
 ALLOWED = [TASKS, "tests.core.jobs"]
 
@@ -24,19 +21,7 @@ def runtime(db):
 @pytest.fixture
 def start_worker(db):
     """Starts the real worker command on `db`, and kills what is left of it afterwards."""
-    started = []
-
-    def start(options="--processes 1", **popen):
-        allow = [f"--allow={module}" for module in ALLOWED]
-        command = [sys.executable, "-m", "taskferry", f"--db={db}", *allow, "worker"]
-        started.append(
-            subprocess.Popen(
-                [*command, *options.split()], cwd=ROOT, start_new_session=True, **popen
-            )
+    with starter() as start:
+        yield lambda options="--processes 1", **popen: start(
+            worker_command(db, ALLOWED, options), **popen
         )
-        return started[-1]
-
-    yield start
-    for worker in started:
-        system.kill_process_group(worker.pid)
-        worker.wait()

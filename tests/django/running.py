@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from tests.support.docs import ROOT
-from tests.support.projects import kill
+from tests.support.processes import kill
 
 
 def postgres_settings(url):

@@ -8,7 +8,7 @@ from taskferry.testing.conformance import tasks
 
 from tests.procrastinate.conftest import APP, project_on
 from tests.support import hazards
-from tests.support.projects import kill
+from tests.support.processes import kill
 from tests.support.waiting import until
 
 AT_ONCE = Retry(delay=0)

@@ -1,6 +1,39 @@
-"""Watching processes."""
+"""Starting and watching processes."""
+
+import contextlib
+import subprocess
+import sys
 
 import psutil
+from taskferry import system
+
+from tests.support.docs import ROOT
+
+
+def worker_command(db, allowed, options):
+    """The real worker command, on a SQLite path or a database URL."""
+    allow = [f"--allow={module}" for module in allowed]
+    return [sys.executable, "-m", "taskferry", f"--db={db}", *allow, "worker", *options.split()]
+
+
+def kill(worker):
+    """End a process that leads its own group, and all that it started."""
+    if worker.returncode is None:
+        system.kill_process_group(worker.pid)
+        worker.wait()
+
+
+@contextlib.contextmanager
+def starter():
+    """Gives a function that starts a command, and kills what is left of each afterwards."""
+    with contextlib.ExitStack() as started:
+
+        def start(command, **popen):
+            process = subprocess.Popen(command, cwd=ROOT, start_new_session=True, **popen)
+            started.callback(kill, process)
+            return process
+
+        yield start
 
 
 def is_gone(pid):

@@ -1,11 +1,9 @@
 """A user's project on Procrastinate or Celery: one app module, and the engine's worker command."""
 
-import contextlib
 import importlib.util
 import os
 import secrets
 import shlex
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +11,7 @@ from pathlib import Path
 from taskferry.testing.conformance import TASKS, Deployment
 
 from tests.support.docs import ROOT, blocks
+from tests.support.processes import kill
 
 HAZARDS = "tests.support.hazards"
 
@@ -104,10 +103,3 @@ class Page(Folder):
                 path.write_text(text)
             elif language == "python":
                 self.script += text
-
-
-def kill(worker):
-    if worker.returncode is None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(worker.pid, signal.SIGKILL)
-        worker.wait()

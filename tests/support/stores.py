@@ -1,15 +1,14 @@
 """Fixtures for tests that hold on SQLite and on PostgreSQL alike."""
 
-import subprocess
 import sys
 from datetime import UTC, datetime
 
 import pytest
-from taskferry import Taskferry, system
+from taskferry import Taskferry
 from taskferry.testing import Kit
 from taskferry.testing.conformance import TASKS
 
-from tests.support.docs import ROOT
+from tests.support.processes import starter
 
 ALLOWED = [TASKS, "tests.workflows.tasks", "tests.schedules.tasks"]
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -46,18 +45,8 @@ def kit(runtime):
 @pytest.fixture
 def start_worker(url, runtime):
     """Starts a worker in a process of its own, and kills it afterwards."""
-    started = []
-
-    def start():
-        command = [sys.executable, "-c", _WORKER, url, *ALLOWED]
-        started.append(subprocess.Popen(command, cwd=ROOT, start_new_session=True))
-        return started[-1]
-
-    yield start
-    for worker in started:
-        if worker.returncode is None:
-            system.kill_process_group(worker.pid)
-            worker.wait()
+    with starter() as start:
+        yield lambda: start([sys.executable, "-c", _WORKER, url, *ALLOWED])
 
 
 def store_of(runtime):
