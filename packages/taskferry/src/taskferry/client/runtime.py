@@ -20,7 +20,7 @@ from taskferry.model import ids, text
 from taskferry.model.capability import Capability
 from taskferry.model.durations import Duration
 from taskferry.model.errors import ConfigError, JobNotFound, UnsupportedCapability
-from taskferry.model.names import module_name
+from taskferry.model.names import is_missing, module_name
 from taskferry.model.reports import WorkerInfo
 from taskferry.run.middleware import load_middleware
 from taskferry.run.registry import FunctionRegistry
@@ -52,6 +52,8 @@ class Taskferry:
     @staticmethod
     def local(path: str | os.PathLike[str] = "taskferry.db", **keys: Unpack[Keys]) -> "Runtime":
         """The built-in queue, in a SQLite file."""
+        if isinstance(path, str) and "://" in path:
+            raise ConfigError("Taskferry.local takes a file's path. For a URL, use from_url.")
         entry = {"factory": "sqlite", "path": path}
         return Taskferry.from_mapping({**keys, "backends": {"sqlite": entry}})
 
@@ -187,7 +189,19 @@ class Runtime:
             max_memory=max_memory,
             load=partial(_load_setup, self.recipe(), setup.name),
         )
+        if processes and not self.bootstrap:
+            self._check_children_can_import()
         return Worker(setup, setup.store, settings)
+
+    def _check_children_can_import(self) -> None:
+        # multiprocessing imports a script again, but not a __main__.py or an interactive session.
+        for target in self.registry.tasks():
+            module = target.name.partition(":")[0]
+            if module == module_name("__main__") and module.rpartition(".")[2] == "__main__":
+                raise ConfigError(
+                    f"Child processes cannot import {target.name} from a __main__.py or an "
+                    "interactive session. Move it to another module, or use processes=0."
+                )
 
     def recipe(self) -> Callable[[], "Runtime"]:
         """A picklable callable that builds this runtime in another process."""
@@ -232,7 +246,7 @@ def _rebuild(config: Config, modules: Iterable[str]) -> Runtime:
             importlib.import_module(module)
         except ModuleNotFoundError as error:
             # It was loaded from a path, not by name. Only its own tasks will be missing.
-            if not f"{module}.".startswith(f"{error.name}."):
+            if not is_missing(module, error):
                 raise
     return Runtime(config)
 

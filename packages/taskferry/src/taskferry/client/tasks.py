@@ -179,6 +179,13 @@ class Tasks:
         listed = list(calls)
         if not listed:
             raise InvalidOption("submit_many() was given no calls.")
+        for number, call in enumerate(listed):
+            match call:
+                case (tuple() | list(), _):
+                    continue
+            raise InvalidArguments(
+                f"Call {number} must be a pair of args and kwargs, such as ((1, 2), {{'x': 3}})."
+            )
         orders = [self.desk.order(task, len(args), kwargs, options) for args, kwargs in listed]
         pack, names = self._sealer.pack_call, orders[0].names
         return self._bulk(

@@ -31,11 +31,12 @@ class Appetite(Struct, frozen=True, kw_only=True):
     """How much a worker can take without hoarding.
 
     Jobs known to be quick are taken up to `seconds` of work. Any other needs one of the `slots`
-    that are free now: so do suspects, and jobs that may start only once, whose claim is the record
-    of that start.
+    that are free now, or one that is free `soon`. The latter will not do for suspects, nor for jobs
+    that may start only once, whose claim is the record of that start.
     """
 
     slots: int
+    soon: int = 0
     seconds: float = 0.0
     # How many jobs that is likely to be.
     count: int
@@ -82,8 +83,8 @@ class _Picker:
         self._db = db
         self._worker = worker
         self._appetite = appetite
-        self._slots = appetite.slots
-        self._seconds = max(appetite.seconds, appetite.slots * BATCH)
+        self._slots = appetite.slots + appetite.soon
+        self._seconds = max(appetite.seconds, self._slots * BATCH)
         self._suspects = appetite.suspects
         self._gate: limits.Gate | None = None
         self._set_aside = 0
@@ -112,12 +113,12 @@ class _Picker:
             self._gate.load(keys)
         taken: list[Claim] = []
         parked, expired = [], []
-        slots, seconds = self._slots, self._seconds
+        slots, soon, seconds = self._slots, self._appetite.soon, self._seconds
         for id, task, policy, attempt, payload, links in rows:
             if len(taken) == share:
                 break
             cost = costs.get(task, BATCH)
-            suspect = False
+            suspect = once = False
             if links < 0:
                 links, losses, expires_at, size = unusual[id]
                 if expires_at is not None and expires_at <= now and attempt == 1:
@@ -129,8 +130,12 @@ class _Picker:
             if policy or self._appetite.default_attempts == 1:
                 rules = readable_policy(policy)
                 limit = rules.limit
-                cost = BATCH if rules.runs_once(self._appetite.default_attempts) else cost
-            if seconds <= 0 or (cost >= BATCH and (slots <= 0 or suspect > self._suspects)):
+                once = rules.runs_once(self._appetite.default_attempts)
+                cost = BATCH if once else cost
+            if seconds <= 0 or (
+                cost >= BATCH
+                and (slots <= (soon if suspect or once else 0) or suspect > self._suspects)
+            ):
                 self.full = True
                 break
             if limit and self._gate and not self._gate.admit(limit):

@@ -26,11 +26,14 @@ log = logging.getLogger("taskferry.worker")
 POLL = 0.25
 # However many wake-ups come, rest this long between looks.
 _REST = 0.005
+_REAP_EVERY = 0.7
 _PRUNE_EVERY = 1.0
 
 
 class Ear(Protocol):
     """Whom the housekeeper tells. Its methods are called on the housekeeper's thread."""
+
+    has_jobs: bool
 
     def work_may_be_ready(self) -> None: ...
     def cancel_requested(self, jobs: list[int]) -> None: ...
@@ -61,7 +64,7 @@ class Housekeeper:
         self._outage = outage
         self._stirred = threading.Event()
         self._stopped = threading.Event()
-        self._renew_at = self._poll_at = self._prune_at = self._in_vain = 0.0
+        self._renew_at = self._poll_at = self._reap_at = self._prune_at = self._in_vain = 0.0
         self._pruning: Iterator[int] | None = None
         self._thread = threading.Thread(target=self._run, name="taskferry-housekeeper", daemon=True)
 
@@ -98,13 +101,15 @@ class Housekeeper:
         store, badge = self._store, self._membership.badge
         if badge:
             self._keep_lease(badge)
-            if requests := store.read(workers.cancel_requests, badge.id):
+            if self._ear.has_jobs and (requests := store.read(workers.cancel_requests, badge.id)):
                 self._ear.cancel_requested(requests)
         due = chores.do_due(store, self.chores)
-        if monotonic() >= self._poll_at:
-            self._poll_at = monotonic() + POLL
+        if monotonic() >= self._reap_at:
+            self._reap_at = monotonic() + _REAP_EVERY
             for incident in self._membership.reap():
                 announce(incident, self._setup.runner.middleware)
+        if monotonic() >= self._poll_at:
+            self._poll_at = monotonic() + POLL
             if store.read(queues.with_queued_jobs, self._settings.queues):
                 self._ear.work_may_be_ready()
         self.looked.set()

@@ -18,6 +18,8 @@ class Pace:
 
     def __init__(self) -> None:
         self.costs: dict[str, float] = {}
+        # The latest mean time of each task, however long.
+        self.lengths: dict[str, float] = {}
         self.async_tasks: set[str] = set()
         self.samples: defaultdict[str, list[float]] = defaultdict(list)
         self._latest = BATCH
@@ -28,10 +30,11 @@ class Pace:
             return
         if len(self.costs) > _MOST_TASKS:
             self.costs.clear()
+            self.lengths.clear()
         work, jobs = 0.0, 0
         for task, samples in self.samples.items():
             least = _LEAST_ASYNC_COST if task in self.async_tasks else 1e-6
-            mean = sum(samples) / len(samples)
+            mean = self.lengths[task] = sum(samples) / len(samples)
             cost = min(max(mean, self.costs.get(task, 2 * BATCH) / 2, least), 2 * BATCH)
             self.costs[task] = cost
             work += min(cost, BATCH) * len(samples)

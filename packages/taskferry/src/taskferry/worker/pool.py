@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from time import monotonic
 
 from taskferry.model.claim import Claim
@@ -11,6 +11,11 @@ from taskferry.store.claims import BATCH
 from taskferry.worker.crew import Crew, Lane
 from taskferry.worker.floor import OVERSTAY, Floor
 from taskferry.worker.setup import Settings
+
+# The next job is claimed this long before a slow one is expected to end. After a job longer than
+# `_LONG`, the wait for the store is not worth saving.
+_LEAD = 0.012
+_LONG = 0.5
 
 
 class Pool(ABC):
@@ -121,6 +126,25 @@ class Pool(ABC):
             for lane in crew.lanes.values()
             if lane.batch and lane.batch[0].cost < BATCH and now < lane.deadline
         )
+
+    def ending_lanes(self) -> int:
+        """How many lanes should be about to finish a slow job."""
+        now = monotonic()
+        return sum(abs(end - now) <= _LEAD for end in self._expected_ends())
+
+    def next_ending(self) -> float:
+        """When `ending_lanes` next grows."""
+        now = monotonic()
+        moments = (end - _LEAD for end in self._expected_ends())
+        return min((moment for moment in moments if moment > now), default=math.inf)
+
+    def _expected_ends(self) -> Iterator[float]:
+        lengths = self.floor.pace.lengths
+        for crew in self.crews:
+            for lane in () if crew.retiring else crew.lanes.values():
+                job = lane.batch[0] if lane.batch else None
+                if job and job.cost >= BATCH and (length := lengths.get(job.task, _LONG)) < _LONG:
+                    yield lane.deadline - OVERSTAY + length
 
     def open_lanes(self, crew: Crew) -> list[tuple[Crew, Lane]]:
         """The crew's free lanes, each of which may add one more job to its loop."""

@@ -42,6 +42,7 @@ class Supervisor:
         self, setup: Setup, store: Store, settings: Settings, *, borrow: bool = False
     ) -> None:
         self.queues = settings.queues
+        self.has_jobs = False
         self._setup = setup
         self._store = store
         self._settings = settings
@@ -139,7 +140,7 @@ class Supervisor:
         now = monotonic()
         # Running jobs write their journals without ringing, and children can die unheard.
         until = now + (1.0 if self.pool.settled and not self._waiting else OVERSTAY / 2)
-        for moment in (self._retry_at, self._drain_check_at):
+        for moment in (self._retry_at, self._drain_check_at, self.pool.next_ending()):
             until = min(until, moment) if moment > now else until
         return min(until, self._halt_at, self._floor.next_deadline()) - now
 
@@ -163,7 +164,8 @@ class Supervisor:
         if self._stopping or now > self._moved_at + OVERSTAY:
             floor.report.unstarted += self._waiting
             self._waiting.clear()
-        if self._stopping and (pool.idle or now >= self._halt_at):
+        self.has_jobs = not pool.idle
+        if self._stopping and (not self.has_jobs or now >= self._halt_at):
             return False
         if self._errand is None and now >= self._retry_at:
             self._send_clerk(now)
@@ -198,14 +200,16 @@ class Supervisor:
         if self._once and (self._waiting or not pool.idle):
             return None
         slots = 0 if self._waiting else len(pool.free_lanes())
+        soon = max(pool.ending_lanes() - len(self._waiting), 0)
         seconds = (slots + pool.quick_lanes()) * _AHEAD * BATCH
         seconds -= sum([claim.cost for claim in self._waiting])
-        if not slots and seconds < BATCH / 2:
+        if not slots and not soon and seconds < BATCH / 2:
             return None
         return Appetite(
             slots=slots,
+            soon=soon,
             seconds=seconds,
-            count=1 if self._once else max(slots, pace.jobs_in(seconds), 1),
+            count=1 if self._once else max(slots + soon, pace.jobs_in(seconds), 1),
             costs=pace.costs,
             suspects=min(slots, pool.suspects_welcome()),
             queues=self.queues,
