@@ -20,8 +20,8 @@ import atheris
 
 with atheris.instrument_imports(include=["taskferry"]):
     import taskferry.wire.preview  # noqa: F401
+    from taskferry import register_type
     from taskferry.model.errors import DecodeError
-    from taskferry.wire.codec import register_type
     from taskferry.wire.sealer import Sealer
 
 

@@ -3,7 +3,6 @@
 # mypy: disable-error-code="import-untyped"
 
 import contextlib
-import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -17,6 +16,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from taskferry import BackendError
 from taskferry.model.text import redact
+from taskferry.system import PerProcess
 
 TASK_NAME: Final = "taskferry_execute"
 
@@ -51,8 +51,8 @@ class Sender:
 
     def __init__(self, app: Celery) -> None:
         self._app = app
-        self._idle: dict[int, list[Any]] = {}
-        self._slots: dict[int, threading.Semaphore] = {}
+        self._idle = PerProcess(list[Any])
+        self._slots = PerProcess(lambda: threading.Semaphore(_MOST_CONNECTIONS))
 
     @cached_property
     def _hop(self) -> float:
@@ -76,12 +76,8 @@ class Sender:
 
     def send(self, messages: Sequence[Message]) -> None:
         """Return once the broker has them all. They are for one queue."""
-        # A forked child leaves its parent's connections alone: closing them would end them there.
-        pid = os.getpid()
-        if pid not in self._slots:
-            self._slots.setdefault(pid, threading.Semaphore(_MOST_CONNECTIONS))
-        idle = self._idle.setdefault(pid, [])
-        with self._slots[pid]:
+        idle = self._idle.get()
+        with self._slots.get():
             for sent in range(0, len(messages), _BATCH):
                 try:
                     self._send_batch(idle, messages[sent : sent + _BATCH])
@@ -94,8 +90,9 @@ class Sender:
                     ) from None
 
     def close(self) -> None:
-        for producer in self._idle.pop(os.getpid(), ()):
-            _discard(producer.connection)
+        idle = self._idle.get()
+        while idle:
+            _discard(idle.pop().connection)
 
     def _send_batch(self, idle: list[Any], messages: Sequence[Message]) -> None:
         # An idle connection may have gone stale, so its failure proves nothing.

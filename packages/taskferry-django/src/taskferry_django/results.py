@@ -59,11 +59,13 @@ def result_group(
     tasks = fetch_group(group_id, failures, wait, count)
     if not tasks:
         return None
-    good = [task.id for task in tasks if task.success]
+    good = [task for task in tasks if task.success]
+    ids = [task.id for task in good]
     # In one query. It stops short at a job that has been requeued since.
-    found = current().backends.locate(good[0]).results(good) if good else []
-    values = dict(zip(good, found, strict=False))
-    return [values[task.id] if task.id in values else task.result for task in tasks]
+    found = current().backends.locate(ids[0]).results(ids) if ids else []
+    for task, value in zip(good, found, strict=False):
+        task.result = value
+    return [task.result for task in tasks]
 
 
 def count_group(group_id: str, failures: bool = False, cached: bool = False) -> int:

@@ -10,7 +10,6 @@ from taskferry.store.dialect import Conflict, Dialect
 
 # A silent network must end in an error, not a hang. The URL may override any of these.
 _DEFAULTS = {
-    "connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "5"),
     "keepalives_idle": "10",
     "keepalives_interval": "5",
     "keepalives_count": "3",
@@ -33,7 +32,8 @@ class Address:
 
     def __init__(self, url: str) -> None:
         self._parts = parts = _parse(url)
-        self.conninfo = make_conninfo("", **_DEFAULTS | parts | {"client_encoding": "UTF8"})
+        defaults = _DEFAULTS | {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "5")}
+        self.conninfo = make_conninfo("", **defaults | parts | {"client_encoding": "UTF8"})
         user = f"{parts['user']}@" if "user" in parts else ""
         port = f":{parts['port']}" if "port" in parts else ""
         host = parts.get("host") or parts.get("hostaddr", "")

@@ -1,7 +1,6 @@
 """Transactions on one PostgreSQL database."""
 
 import contextlib
-import os
 import threading
 import time
 import weakref
@@ -12,6 +11,7 @@ from typing import TypeVar
 import psycopg
 from taskferry.model.errors import BackendError, InvalidOption
 from taskferry.store.dialect import Dialect, Listener, Session, Topic, Work
+from taskferry.system import around_fork
 
 from taskferry_postgres import borrowed
 from taskferry_postgres.address import Address
@@ -205,5 +205,4 @@ def _after_fork() -> None:
         each._start_afresh()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+around_fork(after_in_child=_after_fork)

@@ -6,7 +6,6 @@ opened for async use, does not survive a fork, and takes 30 s to report a server
 
 import asyncio
 import inspect
-import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +19,7 @@ from psycopg.rows import tuple_row
 from taskferry import BackendError, ConfigError, InvalidOption, SchemaError
 from taskferry.backend import calling_loop
 from taskferry.model.text import redact
+from taskferry.system import PerProcess
 
 Rows = list[tuple[Any, ...]]
 Connection = psycopg.Connection[Any]
@@ -31,13 +31,8 @@ _CONNECT_TIMEOUT = 5
 class Database:
     def __init__(self, app: App) -> None:
         self._app = app
-        self._reset()
-
-    def _reset(self) -> None:
-        # Dropping a parent's connections is safe: psycopg closes only those of its own process.
-        self._idle: list[Connection] = []
-        self._slots = threading.Semaphore(_MOST_CONNECTIONS)
-        self._pid = os.getpid()
+        self._idle = PerProcess(list[Connection])
+        self._slots = PerProcess(lambda: threading.Semaphore(_MOST_CONNECTIONS))
 
     def run(self, query: str, values: Mapping[str, Any], connection: object = None) -> Rows:
         """Run one statement: in the transaction of `connection`, or else in one of its own."""
@@ -61,29 +56,25 @@ class Database:
         self.run("SELECT FROM procrastinate_workers LIMIT 0", {})
 
     def close(self) -> None:
-        idle, self._idle = self._idle, []
-        if self._pid == os.getpid():
-            for connection in idle:
-                connection.close()
+        while connection := self._reuse():
+            connection.close()
 
     @contextmanager
     def _borrow(self) -> Iterator[Connection]:
-        if self._pid != os.getpid():
-            self._reset()
-        with self._slots:
+        with self._slots.get():
             connection = self._reuse() or _connect(worker_connector(self._app))
             try:
                 yield connection
             finally:
                 if connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
-                    self._idle.append(connection)
+                    self._idle.get().append(connection)
                 else:
                     connection.close()
 
     def _reuse(self) -> Connection | None:
         while True:
             try:
-                connection = self._idle.pop()
+                connection = self._idle.get().pop()
             except IndexError:
                 return None
             try:

@@ -40,7 +40,7 @@ from taskferry.run.context import RunningJob, current_job
 from taskferry.run.middleware import Middleware, Submission
 from taskferry.run.registry import FunctionRegistry
 from taskferry.run.task import Task, task
-from taskferry.wire.codec import register_type
+from taskferry.wire.registry import register_type
 from taskferry.worker.dispatcher import Dispatcher, Verdict
 
 __all__ = [

@@ -12,18 +12,41 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 try:
     import fcntl
 except ImportError:
     fcntl = None  # type: ignore[assignment]
 
+T = TypeVar("T")
+
 
 def around_fork(**hooks: Callable[[], object]) -> None:
     """`os.register_at_fork`, where there is such a thing."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(**hooks)
+
+
+class PerProcess(Generic[T]):
+    """A value made on first use in each process. A child neither uses nor frees its parent's."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._values: dict[int, T] = {}
+
+    def get(self) -> T:
+        pid = os.getpid()
+        try:
+            return self._values[pid]
+        except KeyError:
+            return self._values.setdefault(pid, self._make())
+
+    def discard(self, close: Callable[[T], object]) -> None:
+        """Close this process's value, if it has one. The next `get` makes another."""
+        value = self._values.pop(os.getpid(), None)
+        if value is not None:
+            close(value)
 
 
 class FileLock:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from django.db import Error, OperationalError, connections, transaction
 from taskferry import BackendError
 from taskferry.model.durations import moment
-from taskferry.store.dialect import Dialect, Listener, Session, Topic, Work
+from taskferry.store.dialect import Dialect, Session, Work
 from taskferry.store.sqlite import SQLite
 from taskferry.store.sqlite.dialect import explain, is_busy
 from taskferry.store.sqlite.session import SQLiteSession
@@ -54,18 +54,8 @@ class InMemory(Dialect):
         except Error as error:
             raise BackendError(f"Cannot use {self.location}: {error}.") from error
 
-    def listen(self, topic: Topic, callback: Callable[[], None]) -> Listener:
-        return _Deaf()
-
     def close(self) -> None:
         """The connections are Django's, and closing the last would destroy the database."""
-
-
-class _Deaf(Listener):
-    def arm(self) -> None:
-        """There is nothing to hear."""
-
-    close = arm
 
 
 def prepare(wrapper: Any) -> None:

@@ -17,10 +17,10 @@ from urllib.parse import quote
 import dramatiq
 import httpx
 from dramatiq.common import xq_name
+from taskferry.system import PerProcess
 
 from taskferry_dramatiq.brokers.consumer import Lease
 from taskferry_dramatiq.brokers.leasing import LeasingBroker, LeasingTransport
-from taskferry_dramatiq.brokers.processes import PerProcess
 from taskferry_dramatiq.brokers.transport import batches
 from taskferry_dramatiq.brokers.urls import BrokerURL
 

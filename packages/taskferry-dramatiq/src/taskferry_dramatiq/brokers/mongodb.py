@@ -20,10 +20,10 @@ from dramatiq.common import current_millis, xq_name
 from pymongo.collection import Collection
 from pymongo.errors import PyMongoError
 from pymongo.uri_parser import parse_uri
+from taskferry.system import PerProcess
 
 from taskferry_dramatiq.brokers.consumer import Lease
 from taskferry_dramatiq.brokers.leasing import LeasingBroker, LeasingTransport
-from taskferry_dramatiq.brokers.processes import PerProcess
 from taskferry_dramatiq.brokers.transport import DAY_MS, MIB
 from taskferry_dramatiq.brokers.urls import BrokerURL
 

@@ -9,7 +9,6 @@ machine that vanished after a few missed heartbeats.
 import contextlib
 import copy
 import functools
-import os
 import threading
 import time
 import types
@@ -24,8 +23,8 @@ from dramatiq.brokers.rabbitmq import RabbitmqBroker
 from dramatiq.common import q_name, xq_name
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from pika.exceptions import AMQPChannelError, AMQPError
+from taskferry.system import PerProcess, around_fork
 
-from taskferry_dramatiq.brokers.processes import PerProcess
 from taskferry_dramatiq.brokers.rabbitmq_consumer import RabbitConsumer
 from taskferry_dramatiq.brokers.transport import MIB, Encoded, Transport, batches, encoded_size
 from taskferry_dramatiq.brokers.urls import BrokerURL
@@ -114,7 +113,7 @@ class RabbitTransport(Transport):
         if not broker.confirm_delivery:
             broker.confirm_delivery = True
             broker.state = threading.local()  # Channels that are already open do not confirm.
-        os.register_at_fork(after_in_child=functools.partial(_after_fork, weakref.ref(broker)))
+        around_fork(after_in_child=functools.partial(_after_fork, weakref.ref(broker)))
         self._override("consume", functools.partial(RabbitConsumer, self))
         self._keep_retries(broker.enqueue)
 

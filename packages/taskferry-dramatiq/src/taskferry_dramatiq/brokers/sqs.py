@@ -21,10 +21,10 @@ import boto3  # type: ignore[import-untyped]
 from botocore.config import Config  # type: ignore[import-untyped]
 from botocore.exceptions import BotoCoreError, ClientError, NoRegionError  # type: ignore[import-untyped]
 from dramatiq_sqs import SQSBroker  # type: ignore[import-untyped]
+from taskferry.system import PerProcess
 
 from taskferry_dramatiq.brokers.consumer import Lease
 from taskferry_dramatiq.brokers.leasing import LeasingTransport
-from taskferry_dramatiq.brokers.processes import PerProcess
 from taskferry_dramatiq.brokers.transport import MIB, batches
 from taskferry_dramatiq.brokers.urls import BrokerURL
 

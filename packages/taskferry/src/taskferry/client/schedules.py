@@ -207,9 +207,7 @@ def _turns(name: str, order: Order) -> Limit:
 
 
 def _write(where: StoreDestination, work: Work[T], connection: object) -> T:
-    if connection is None:
-        connection = where.store.dialect.ambient_connection()
-    return where.store.transact(work, connection)
+    return where.store.transact(work, where.store.joining(connection))
 
 
 def _read(where: StoreDestination, work: Work[T]) -> T:

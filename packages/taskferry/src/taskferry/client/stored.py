@@ -68,16 +68,14 @@ class StoreDestination(Destination):
             check_route(self.setup.engine, self.store, queue)
 
     def send(self, plan: Plan, body: bytes, connection: object) -> str:
-        if connection is None:
-            connection = self.store.dialect.ambient_connection()
+        connection = self.store.joining(connection)
         # A key may have to wait for another transaction, which must hold up no other job.
         if connection is None and plan.dedup_key is None:
             return self._outbox.send(plan, body)
         return self._write_letters((Letter(plan, body),), connection)[0]
 
     async def asend(self, plan: Plan, body: bytes, connection: object) -> str:
-        alone = connection is not None or plan.dedup_key is not None
-        if not alone and self.store.dialect.ambient_connection() is None:
+        if self.store.joining(connection) is None and plan.dedup_key is None:
             return await self._outbox.asend(plan, body)
         return await super().asend(plan, body, connection)
 
@@ -122,8 +120,7 @@ class StoreDestination(Destination):
         return ids.batch_id(ids.WORKFLOW, own), IdRange(own)
 
     def _write_batch(self, work: Work[range], connection: object, queues: set[str]) -> range:
-        if connection is None:
-            connection = self.store.dialect.ambient_connection()
+        connection = self.store.joining(connection)
         own = self.store.transact(work, connection)
         if self.setup.engine and connection is None:
             self._send_tickets(queues)
@@ -199,7 +196,7 @@ class StoreDestination(Destination):
             changes.cancel(db, numbers, UNFINISHED)
             return records.states(db, numbers).get(numbers[0])
 
-        return self.store.transact(work, self.store.dialect.ambient_connection())
+        return self.store.transact(work, self.store.joining())
 
     def cancel_many(self, ids: Sequence[str]) -> int:
         return self.store.write(changes.cancel, _numbers(ids), UNFINISHED)

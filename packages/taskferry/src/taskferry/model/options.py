@@ -85,8 +85,8 @@ def queue_name(value: object, name: str = "queue") -> str:
 
 
 def queue_names(names: Iterable[str] | str | None) -> tuple[str, ...]:
-    """Check the names of several queues, one or none."""
-    return tuple(map(queue_name, [names] if isinstance(names, str) else names or ()))
+    """Check the names of any number of queues. Within one text, commas separate them."""
+    return tuple(map(queue_name, names.split(",") if isinstance(names, str) else names or ()))
 
 
 def _timeout(value: Any, name: str) -> float:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from taskferry.model import ids
 from taskferry.model.durations import moment
 from taskferry.model.state import State
-from taskferry.store import queues
+from taskferry.store import queues, records
 from taskferry.store.dialect import Row, Session
 from taskferry.store.schema import DUE
 
@@ -186,12 +186,7 @@ def _counted(db: Session, rows: Sequence[Row]) -> list[WorkflowInfo]:
 def steps(db: Session, workflow: str) -> list[StepInfo]:
     """The first steps of a workflow. Parents come before their children."""
     members = _members(workflow)[:_DRAWN_STEPS]
-    edges = db.rows(
-        """SELECT child, parent FROM taskferry_edges WHERE child {ids} AND position >= 0
-        ORDER BY child, position LIMIT ?""",
-        db.ids(members),
-        _DRAWN_EDGES,
-    )
+    edges = records.parents(db, members, _DRAWN_EDGES)
     if len(edges) == _DRAWN_EDGES:
         # The last child may have more parents than were read.
         members = members[: members.index(edges[-1][0])]

@@ -12,8 +12,6 @@ from taskferry.model.state import FINISHED, State
 from taskferry.store import graph, locks
 from taskferry.store.dialect import Row, Session, Topic
 
-REQUEUEABLE = frozenset({State.FAILED, State.CANCELLED, State.EXPIRED})
-
 
 def _lock(db: Session, jobs: Collection[int], states: Collection[State]) -> list[Row]:
     """Rows of `TIES`, then state, broken and batch."""

@@ -97,15 +97,14 @@ def split_update(sql: str, width: int) -> tuple[str, str, str]:
     return change, id, conditions
 
 
-class Listener(ABC):
-    """A subscription to one topic."""
+class Listener:
+    """A subscription to one topic. This one hears nothing, which leaves it all to polling."""
 
-    @abstractmethod
     def arm(self) -> None:
         """Ask for the next wake-up. Call it before looking, or within the write that looks."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End the subscription."""
 
 
 class Dialect(ABC):
@@ -132,9 +131,9 @@ class Dialect(ABC):
         joins its transaction, and leaves it usable if the work fails.
         """
 
-    @abstractmethod
     def listen(self, topic: Topic, callback: Callable[[], None]) -> Listener:
         """Call back from some thread after wake-ups. It survives the database going away."""
+        return Listener()
 
     @abstractmethod
     def close(self) -> None:

@@ -54,6 +54,10 @@ class Store:
                     raise
                 ids.redraw()
 
+    def joining(self, connection: object = None) -> object:
+        """The connection whose transaction a caller's write joins: the one given, if any."""
+        return self.dialect.ambient_connection() if connection is None else connection
+
     def migrate(self) -> bool:
         """Create or upgrade the tables, and return whether anything changed."""
         found = self.dialect.write(schema.migrate)

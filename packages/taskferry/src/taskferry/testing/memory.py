@@ -2,19 +2,13 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable
 from typing import TypeVar
 
 from taskferry.model.errors import BackendError
-from taskferry.store.dialect import Dialect, Listener, Session, Topic, Work
+from taskferry.store.dialect import Dialect, Session, Work
 from taskferry.store.sqlite.session import SQLiteSession
 
 T = TypeVar("T")
-
-
-class _Deaf(Listener):
-    def arm(self) -> None: ...
-    def close(self) -> None: ...
 
 
 class Memory(Dialect):
@@ -40,9 +34,6 @@ class Memory(Dialect):
                 return work(db)
 
         return self.read(in_transaction)
-
-    def listen(self, topic: Topic, callback: Callable[[], None]) -> Listener:
-        return _Deaf()
 
     def may_create_schema(self, db: Session) -> bool:
         return True

@@ -14,10 +14,7 @@ from taskferry.model.names import qualified_name
 from taskferry.wire import classes, registry
 from taskferry.wire.frames import MAX_BYTES, MAX_DEPTH, SIZE_LIMIT
 from taskferry.wire.plain import INT_BITS
-from taskferry.wire.registry import register_type
 from taskferry.wire.scalars import SCALARS, is_scalar, scalar_class
-
-__all__ = ["COLLECTIONS", "MAPPINGS", "Reader", "Refusal", "Writer", "register_type", "too_deep"]
 
 COLLECTIONS = {cls.__name__: cls for cls in (list, tuple, set, frozenset)}
 MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict)}

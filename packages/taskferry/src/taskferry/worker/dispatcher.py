@@ -93,7 +93,7 @@ class Dispatcher:
             registry = self._registry or FunctionRegistry()
             runner = Runner(registry, Sealer(allows=registry.allows))
             return Setup(name=self._engine, capabilities=Backend.capabilities, runner=runner)
-        host = import_object(self._runtime) if isinstance(self._runtime, str) else self._runtime
+        host = import_object(self._runtime)
         setup: Setup = host.engine_setup(self._engine, self._backend)
         if self._registry is None:
             return setup

@@ -11,7 +11,7 @@ from typing import Any
 from taskferry.model import text
 from taskferry.model.durations import Duration, seconds
 from taskferry.model.errors import ConfigError, WorkerError
-from taskferry.model.options import queue_name
+from taskferry.model.options import queue_names
 from taskferry.store.store import Store
 from taskferry.worker.setup import Settings, Setup
 from taskferry.worker.supervisor import Supervisor
@@ -111,10 +111,9 @@ def check_settings(
         )
     if seconds(lease, "lease") < 0.1:
         raise ConfigError(f"lease={lease!r} is too short to renew. Give at least 0.1 s.")
-    names = [queues] if isinstance(queues, str) else queues or ()
     return Settings(
         name=None if name is None else text.name(name, "name").strip(),
-        queues=tuple(dict.fromkeys(map(queue_name, names))) or None,
+        queues=tuple(dict.fromkeys(queue_names(queues))) or None,
         processes=processes,
         threads=threads,
         coroutines=coroutines,

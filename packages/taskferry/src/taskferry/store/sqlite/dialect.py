@@ -70,6 +70,7 @@ class SQLite(Dialect):
         self._writer: SQLiteSession | None = None
         self._reader: SQLiteSession | None = None
         self._nearby: Neighbours | None = None
+        self._wal = False
 
     def read(self, work: Work[T], connection: object = None) -> T:
         try:
@@ -88,7 +89,7 @@ class SQLite(Dialect):
             give_up, pause = None, 0.0005
             while True:
                 try:
-                    return self._write_in_turn(work)
+                    return self._write_in_turn(work, single)
                 except sqlite3.OperationalError as error:
                     # Someone who takes no turn is writing. Wait without holding the turn: that
                     # someone may need it before they commit.
@@ -99,7 +100,7 @@ class SQLite(Dialect):
         except (sqlite3.Error, OSError) as error:
             raise explain(error, self.path) from error
 
-    def _write_in_turn(self, work: Work[T]) -> T:
+    def _write_in_turn(self, work: Work[T], single: bool) -> T:
         with self._writing:
             nearby = self._nearby or self._neighbours()
             nearby.turn.acquire()
@@ -107,9 +108,12 @@ class SQLite(Dialect):
                 db = self._writer or self._open_writer()
                 db.topics.clear()
                 try:
-                    db.cursor.execute("BEGIN IMMEDIATE")
-                    result = work(db)
-                    self._commit(db)
+                    if single and self._wal:
+                        result = work(db)
+                    else:
+                        db.cursor.execute("BEGIN IMMEDIATE")
+                        result = work(db)
+                        self._commit(db)
                 except BaseException:
                     db.connection.rollback()
                     raise
@@ -183,7 +187,7 @@ class SQLite(Dialect):
             # An application's own database keeps the journal mode that its owner chose.
             if self.may_create_schema(db):
                 db.rows("PRAGMA journal_mode = WAL")
-            wal = db.value("PRAGMA journal_mode") == "wal"
+            wal = self._wal = db.value("PRAGMA journal_mode") == "wal"
             db.run(f"PRAGMA synchronous = {_SYNCHRONOUS[self._durability] if wal else 'FULL'}")
             db.run(f"PRAGMA fullfsync = {self._durability == 'full'}")
             db.rows("PRAGMA journal_size_limit = 67108864")
