@@ -40,7 +40,7 @@ def parse_id(id: str) -> dict[str, Any] | None:
 _INSERT = f"""
 INSERT INTO procrastinate_jobs (queue_name, task_name, priority, queueing_lock, scheduled_at, args)
 SELECT %(queue)s, '{TASK_NAME}', %(priority)s, %(lock)s,
-    statement_timestamp() + make_interval(secs => %(delay)s),
+    statement_timestamp() + make_interval(secs => nullif(%(delay)s::float8, 0)),
     %(shared)s::jsonb || jsonb_build_object('body', body)
 FROM json_array_elements_text(%(bodies)s::json) AS body"""
 
