@@ -31,6 +31,9 @@ log = logging.getLogger("taskferry.worker")
 
 # Batches kept ready for each lane of quick jobs, to last while the clerk fetches more.
 _AHEAD = 2
+# When jobs arrive during a trip that emptied the queues, let more gather before the next. Taking
+# them one by one would cost producers most of their turns.
+_GATHER = 0.008
 # How long a stopping worker waits for the store to take its last report.
 _LAST_WORD = 3.0
 
@@ -239,6 +242,9 @@ class Supervisor:
             self._moved_at = self._moved_at if self._waiting else now
             self._waiting += haul.claims
             self._after = haul.after
+            # Links and policies may have other jobs waiting on the report.
+            if haul.dry and not (self._dry or any(c.links or c.policy for c in haul.claims)):
+                self._retry_at = now + _GATHER
             self._dry &= haul.dry
             self._stuck = haul.full and not haul.claims and not self._may_have_room(errand)
         if errand.drained:
