@@ -1,5 +1,7 @@
 """What PostgreSQL needs beside the store's tables, to stay quick with a long history."""
 
+from taskferry.store.dialect import ANY_TASK
+
 # By default, vacuum waits until a fifth of the table is dead, and passes over the indexes if few
 # pages are. Each claim would then step over every job since the last time.
 _VACUUM = """ALTER TABLE taskferry_jobs SET (autovacuum_vacuum_threshold = 5000,
@@ -8,7 +10,8 @@ _VACUUM = """ALTER TABLE taskferry_jobs SET (autovacuum_vacuum_threshold = 5000,
 
 # So that a filtered walk in id order need not visit the table.
 _COVER = """ALTER TABLE taskferry_jobs DROP CONSTRAINT taskferry_jobs_pkey,
-    ADD PRIMARY KEY (id) INCLUDE (state, queue, task)"""
+    ADD PRIMARY KEY (id) INCLUDE (state, queue)"""
+_BY_TASK = f"CREATE INDEX taskferry_jobs_task ON taskferry_jobs (task, id) WHERE {ANY_TASK}"
 
 # Counting rows takes seconds just when a queue is busiest, so each statement notes how it changed
 # the counts. Notes are only ever added, so no writer waits for another, and now and then one sums
@@ -47,6 +50,7 @@ _CHANGES = {
 ADD = (
     _VACUUM,
     _COVER,
+    _BY_TASK,
     """CREATE TABLE taskferry_counts (
         queue {text} NOT NULL, state {text} NOT NULL, jobs {bigint} NOT NULL
     )""",

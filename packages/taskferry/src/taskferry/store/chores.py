@@ -15,6 +15,7 @@ from taskferry.wire.sealer import Sealer
 _STEP = 1000
 # More than a worker settles in one transaction, or deleting would fall behind.
 _PRUNE_STEP = 4000
+_ANY_QUEUED = earliest("queue", "taskferry_jobs", queues.in_state("queued"))
 
 
 class Chore(Struct, frozen=True):
@@ -34,12 +35,21 @@ def timed_chores(sealer: Sealer) -> tuple[Chore, ...]:
 
 
 def due_times(db: Session, chores: Sequence[Chore]) -> Sequence[float | None]:
-    return db.rows("SELECT " + ", ".join(f"({chore.due})" for chore in chores))[0]
+    return glance(db, chores)[0]
 
 
-def do_due(store: Store, chores: Sequence[Chore]) -> float | None:
+def glance(db: Session, chores: Sequence[Chore]) -> tuple[Sequence[float | None], bool]:
+    """All that an idle worker asks, in one statement: due times, and whether any job is queued."""
+    questions = ", ".join(f"({query})" for query in (*(c.due for c in chores), _ANY_QUEUED))
+    *times, queue = db.rows(f"SELECT {questions}")[0]
+    return times, queue is not None
+
+
+def do_due(
+    store: Store, chores: Sequence[Chore], times: Sequence[float | None] = ()
+) -> float | None:
     """Take a step in each chore that is due. Return the earliest due time seen before that."""
-    times = store.read(due_times, chores)
+    times = times or store.read(due_times, chores)
     for chore, due in zip(chores, times, strict=True):
         if due is not None and due <= store.now():
             store.write(chore.do)

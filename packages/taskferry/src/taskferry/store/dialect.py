@@ -13,6 +13,9 @@ T = TypeVar("T")
 Row = Sequence[Any]
 Work = Callable[["Session"], T]
 
+# Always true. Only walks in id order say it, so an index with this condition serves only them.
+ANY_TASK = "task <> ''"
+
 
 class Topic(StrEnum):
     """Wake-ups. They are only hints: polling finds whatever they miss."""

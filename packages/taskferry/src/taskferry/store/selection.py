@@ -10,7 +10,7 @@ from taskferry.model import ids
 from taskferry.model.reports import Stats
 from taskferry.model.state import State
 from taskferry.store import queues
-from taskferry.store.dialect import Session
+from taskferry.store.dialect import ANY_TASK, Session
 from taskferry.store.schema import among
 
 # Up to this many jobs in a state are best sorted from its index. More are soon met in id order.
@@ -69,7 +69,7 @@ def conditions(
     if selection.queue is not None:
         add("queue = ?", selection.queue)
     if selection.task is not None:
-        add("task = ?", selection.task)
+        add(f"task = ? AND {ANY_TASK}" if by_id else "task = ?", selection.task)
     if selection.states is not None:
         narrowed = by_id or selection.group is not None or selection.ids is not None
         if len(selection.states) == 1 and not narrowed:

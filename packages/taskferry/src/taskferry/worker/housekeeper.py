@@ -103,14 +103,15 @@ class Housekeeper:
             self._keep_lease(badge)
             if self._ear.has_jobs and (requests := store.read(workers.cancel_requests, badge.id)):
                 self._ear.cancel_requested(requests)
-        due = chores.do_due(store, self.chores)
+        times, any_queued = store.read(chores.glance, self.chores)
+        due = chores.do_due(store, self.chores, times)
         if monotonic() >= self._reap_at:
             self._reap_at = monotonic() + _REAP_EVERY
             for incident in self._membership.reap():
                 announce(incident, self._setup.runner.middleware)
         if monotonic() >= self._poll_at:
             self._poll_at = monotonic() + POLL
-            if store.read(queues.with_queued_jobs, self._settings.queues):
+            if any_queued and store.read(queues.with_queued_jobs, self._settings.queues):
                 self._ear.work_may_be_ready()
         self.looked.set()
         until = min(self._poll_at, self._renew_at) if badge else self._poll_at

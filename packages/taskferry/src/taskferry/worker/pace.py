@@ -5,7 +5,7 @@ from collections import defaultdict
 from taskferry.store.claims import BATCH
 
 _MOST_TASKS = 10_000
-_MOST_CLAIMS = 2000
+_MOST_CLAIMS = 1500
 # An async job holds its lane for no time at all, but should still spread over processes.
 _LEAST_ASYNC_COST = BATCH / 50
 
