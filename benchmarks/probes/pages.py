@@ -104,7 +104,9 @@ class Pages:
             # Autovacuum would, within a minute.
             sql(URL, "VACUUM")
         return {
-            f"{state} {kind}": {name: 1000 * typical(view, 3) for name, view in views.items()}
+            f"{state} {kind}": {
+                name: 1000 * typical(view, 3, budget=3) for name, view in views.items()
+            }
             for kind, views in self._views.items()
         }
 

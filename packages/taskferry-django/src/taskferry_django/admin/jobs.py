@@ -34,12 +34,11 @@ def job_url(id: str, state: str) -> str:
 def _counts(request: Any, model: Any) -> dict[tuple[str, State], int]:
     """The model's jobs by queue and state, counted once for each request."""
     if not hasattr(request, "taskferry_stats"):
-        request.taskferry_stats = current().jobs.stats()
+        request.taskferry_stats = current().jobs.stats(state=model.states)
     return {
         (queue, state): count
         for queue, states in request.taskferry_stats.queues.items()
         for state, count in states.items()
-        if state in model.states
     }
 
 

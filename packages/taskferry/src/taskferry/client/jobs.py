@@ -79,12 +79,12 @@ class Jobs:
             for where, wanted in self._select(filters, "counting jobs")
         )
 
-    def stats(self, backend: str | None = None) -> Stats:
-        """Job counts by queue and state."""
+    def stats(self, backend: str | None = None, *, state: Iterable[State | str] = State) -> Stats:
+        """Job counts by queue and state. Asking for fewer states is quicker."""
         counts: dict[str, Counter[State]] = defaultdict(Counter)
         paused: set[str] = set()
         for where in self._backends.stores("job statistics", backend):
-            stats = where.store.read(selection.stats)
+            stats = where.store.read(selection.stats, _states(state, "state"))
             paused.update(stats.paused)
             for queue, states in stats.queues.items():
                 counts[queue].update(states)

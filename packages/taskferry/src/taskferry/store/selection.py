@@ -138,11 +138,11 @@ def count(db: Session, selection: Selection) -> Counter[State]:
     """How many jobs match, in each state."""
     counts: Counter[State] = Counter()
     if db.counts and selection == Selection(states=selection.states, queue=selection.queue):
-        for queue, name, number in db.rows(db.counts):
+        wanted = tuple(State) if selection.states is None else selection.states
+        for queue, numbers in stats(db, wanted).queues.items():
             if selection.queue in (None, queue):
-                counts[State(name)] += number
-        wanted = State if selection.states is None else selection.states
-        return +Counter({state: counts[state] for state in wanted})
+                counts.update(numbers)
+        return counts
     if selection.group is None and selection.ids is None:
         for state in State if selection.states is None else selection.states:
             where, values = conditions(
@@ -157,13 +157,13 @@ def count(db: Session, selection: Selection) -> Counter[State]:
     return Counter({State(state): number for state, number in rows})
 
 
-def _count_indexes() -> str:
+def _count_indexes(states: Collection[State]) -> str:
     parts = [
         f"""SELECT * FROM ({queues.each_queue(state)} SELECT queue, '{state}', (
             SELECT count(*) FROM taskferry_jobs WHERE {queues.in_state(state)}
             AND queue = found.queue
         ) FROM found) AS {state}"""
-        for state in State
+        for state in states
         if state is not State.RUNNING
     ]
     parts.append(
@@ -172,9 +172,10 @@ def _count_indexes() -> str:
     return " UNION ALL ".join(parts)
 
 
-def stats(db: Session) -> Stats:
-    """Count every queue and state, as of one moment."""
+def stats(db: Session, states: Collection[State] = tuple(State)) -> Stats:
+    """Count these states in every queue, as of one moment."""
     counts: dict[str, dict[State, int]] = defaultdict(dict)
-    for queue, state, number in db.rows(db.counts or _count_indexes()):
-        counts[queue][State(state)] = number
+    for queue, state, number in db.rows(db.counts or _count_indexes(states)):
+        if state in states:
+            counts[queue][State(state)] = number
     return Stats(dict(sorted(counts.items())), tuple(queues.paused(db)))
