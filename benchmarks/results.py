@@ -42,10 +42,11 @@ class Result(msgspec.Struct):
     @property
     def value(self) -> float:
         """The figure of one side, or how many times faster the first of two is."""
-        ours, *others = (side.median for side in self.sides)
-        if not others:
-            return ours
-        return ours / others[0] if self.unit == "/s" else others[0] / ours
+        if len(self.sides) == 1:
+            return self.sides[0].median
+        # Round by round, since a machine's speed drifts.
+        pairs = zip(*(side.values for side in self.sides), strict=False)
+        return statistics.median(a / b if self.unit == "/s" else b / a for a, b in pairs)
 
 
 # By section, then by row.

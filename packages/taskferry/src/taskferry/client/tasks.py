@@ -11,7 +11,7 @@ from taskferry.client.handle import Handle
 from taskferry.client.orders import Desk, Order
 from taskferry.model.errors import InvalidArguments, InvalidOption
 from taskferry.model.options import Options
-from taskferry.run.middleware import Submission, entered
+from taskferry.run.middleware import Submission, nested
 from taskferry.run.runner import Runner
 
 R = TypeVar("R")
@@ -207,7 +207,7 @@ class Tasks:
         """Run a submit inside the middleware."""
         submission = Submission(name, order.plan.queue, order.destination.name, count)
         failure = None
-        with entered(each.around_submit(submission) for each in self._middleware):
+        with nested(self._middleware, lambda each: each.around_submit(submission)):
             try:
                 yield submission
             except BaseException as error:

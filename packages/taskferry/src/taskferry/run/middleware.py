@@ -1,7 +1,7 @@
 """Code that wraps each submit and each run, on every backend."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from msgspec import Struct
@@ -74,11 +74,15 @@ def load_middleware(entries: Iterable[object]) -> tuple[Middleware, ...]:
     return tuple(loaded)
 
 
-def entered(managers: Iterable[AbstractContextManager[object]]) -> ExitStack:
-    """Enter each in turn, so that the first is the outermost."""
+def nested(
+    middleware: Sequence[Middleware], around: Callable[[Middleware], AbstractContextManager[object]]
+) -> AbstractContextManager[object]:
+    """Each one's context, with the first as the outermost. Use it at once, in a `with`."""
+    if len(middleware) == 1:
+        return around(middleware[0])
     with ExitStack() as stack:
-        for manager in managers:
-            stack.enter_context(manager)
+        for each in middleware:
+            stack.enter_context(around(each))
         return stack.pop_all()
 
 

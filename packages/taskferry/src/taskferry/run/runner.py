@@ -22,7 +22,7 @@ from taskferry.model.job import Contents, Job
 from taskferry.model.options import NEEDS
 from taskferry.model.policy import Policy, parse_policy, policy_text
 from taskferry.run.context import RunningJob, Site, running
-from taskferry.run.middleware import Middleware, entered
+from taskferry.run.middleware import Middleware, nested
 from taskferry.run.registry import FunctionRegistry
 from taskferry.run.target import PARENT_RESULTS, Target
 from taskferry.wire.sealer import Sealer
@@ -94,7 +94,7 @@ class Runner:
                 value = job.target.function(*job.args, **job.kwargs)
                 # A plain decorator hides an `async def` until it is called.
                 return self._acall(job, value) if type(value) is CoroutineType else value
-            with entered(each.around_run(job) for each in self.middleware):
+            with nested(self.middleware, lambda each: each.around_run(job)):
                 job.result = job.target.function(*job.args, **job.kwargs)
                 if type(job.result) is CoroutineType:
                     import asyncio
@@ -106,7 +106,7 @@ class Runner:
 
     async def _acall(self, job: RunningJob, started: Awaitable[Any] | None) -> Any:
         running.set(job)
-        with entered(each.around_run(job) for each in self.middleware):
+        with nested(self.middleware, lambda each: each.around_run(job)):
             job.result = await (started or job.target.function(*job.args, **job.kwargs))
         return job.result
 
