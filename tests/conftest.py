@@ -1,6 +1,7 @@
 """Fixtures and settings for every test."""
 
 import os
+import signal
 
 import hypothesis
 import pytest
@@ -17,6 +18,9 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("quick")
+
+# A shell ignores Ctrl-C in its background jobs, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No test, and no process it starts, may find real AWS credentials or go looking for them.
 for name in [name for name in os.environ if name.startswith("AWS_")]:

@@ -139,7 +139,7 @@ def test_every_bad_line_of_json_is_named(load):
     assert "line 3: not JSON" in error
     assert "line 4: name: 1 does not fit" in error
     assert "line 5: an object has the same key twice" in error
-    assert "at line 3, column 1" in load('[\n{"name": "a"},\n]', name="rows.json", code=2)
+    assert "at line 3, column 1" in load('[\n{"name": "a"},\n?]', name="rows.json", code=2)
 
 
 def test_columns_of_an_unseen_task_keep_what_a_number_would_lose(load):

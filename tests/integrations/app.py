@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import sys
 import time
 import urllib.request
 from unittest import mock
@@ -173,10 +174,9 @@ def work():
     provider.force_flush()
     sentry_sdk.flush()
     if BACKEND == "dramatiq":
-        from dramatiq import cli
-
+        # Afresh, since Dramatiq's broker must be made after its fork.
         options = [f"{__name__}:broker", "-p", "1", "-t", "1"]
-        assert cli.main(cli.make_argument_parser().parse_args(options)) == 0
+        os.execv(sys.executable, [sys.executable, "-m", "dramatiq", *options])
     elif BACKEND == "celery":
         app.worker_main(["worker", "-c", "1", "--without-mingle", "--without-gossip"])
     elif BACKEND == "procrastinate":

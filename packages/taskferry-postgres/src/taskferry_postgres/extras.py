@@ -3,10 +3,11 @@
 from taskferry.store.dialect import ANY_TASK
 
 # By default, vacuum waits until a fifth of the table is dead, and passes over the indexes if few
-# pages are. Each claim would then step over every job since the last time.
+# pages are. Each claim would then step over every job since the last time. Its usual pace is also
+# too slow for a busy queue, whose table would grow without end.
 _VACUUM = """ALTER TABLE taskferry_jobs SET (autovacuum_vacuum_threshold = 5000,
     autovacuum_vacuum_scale_factor = 0.001, autovacuum_vacuum_insert_scale_factor = 0.01,
-    vacuum_index_cleanup = on)"""
+    autovacuum_vacuum_cost_limit = 4000, vacuum_index_cleanup = on)"""
 
 # So that a filtered walk in id order need not visit the table.
 _COVER = """ALTER TABLE taskferry_jobs DROP CONSTRAINT taskferry_jobs_pkey,

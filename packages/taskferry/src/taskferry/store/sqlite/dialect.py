@@ -174,7 +174,11 @@ class SQLite(Dialect):
 
     def _connect(self, timeout: float) -> SQLiteSession:
         connection = sqlite3.connect(
-            self.path, timeout, isolation_level=None, check_same_thread=False, cached_statements=256
+            self.path,
+            timeout=timeout,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=256,
         )
         return SQLiteSession(connection, self._now)
 
