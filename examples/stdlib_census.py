@@ -4,6 +4,7 @@ python examples/stdlib_census.py [FOLDER]
 """
 
 import ast
+import logging
 import os
 import sys
 import sysconfig
@@ -46,6 +47,8 @@ def main(root: Path) -> None:
     files = sorted(path for path in root.rglob("*.py") if "site-packages" not in path.parts)
     if not files:
         sys.exit(f"There are no Python files in {root}.")
+    # The summary counts the failures, so spare the progress bar their tracebacks.
+    logging.getLogger("taskferry.worker.jobs").setLevel(logging.CRITICAL)
     began = time.perf_counter()
     surveyed: list[Census] = []
     failed: Counter[str] = Counter()
