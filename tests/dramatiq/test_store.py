@@ -126,7 +126,8 @@ def test_workers_with_another_store_or_none_say_so(rig, redis_url):
     assert "unrecorded" not in rig.output()
     rig.runtime(redis_url).tasks.submit(tasks.echo, rig.log.beside("whole").path)
     until(rig.log.beside("whole").events)
-    assert "run unrecorded. The producer uses no store" in rig.output()
+    # Dramatiq relays logs through its main process, so they can trail the job.
+    until(lambda: "run unrecorded. The producer uses no store" in rig.output())
 
 
 def test_keys_pickle_compression_and_middleware(rig, redis_url):
