@@ -143,11 +143,17 @@ def lead_process_group() -> None:
         fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, flags | os.O_ASYNC)
 
     def follow() -> None:
+        # Or a signal that the main thread has put off would land here, and end the process.
+        if hasattr(signal, "pthread_sigmask"):
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+        deaf.set()
         parent.join()
         kill_process_group(os.getpid())
         os._exit(1)
 
+    deaf = threading.Event()
     threading.Thread(target=follow, name="taskferry-lifeline", daemon=True).start()
+    deaf.wait()
 
 
 def kill_process_group(leader: int) -> None:
