@@ -108,6 +108,9 @@ class Executor:
 
         def start() -> None:
             self._on_loop[id] = job, loop.create_task(self._finish(id, job, call, started))
+            # A request that came while it was still on its lane found nothing to cancel.
+            if job.stop_requested:
+                loop.call_soon(self._cancel, id)
 
         self._write(journal.DETACHED, lane, id, started, monotonic(), b"")
         loop.call_soon_threadsafe(start)
