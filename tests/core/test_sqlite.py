@@ -17,6 +17,7 @@ from taskferry.model import ids
 from taskferry.testing.conformance import tasks
 
 from tests.core import jobs
+from tests.store.hands import store_of
 from tests.support.waiting import until
 
 
@@ -156,6 +157,8 @@ def test_an_applications_database_needs_migrate_and_keeps_its_journal_mode(runti
         runtime.worker().run(burst=True)
         assert handle.result() == 1
         assert connection.execute("PRAGMA journal_mode").fetchone() == {"row": ("delete",)}
+    extra = 3
+    assert store_of(runtime).write(lambda db: db.value("PRAGMA synchronous")) == extra
 
 
 def test_a_producer_killed_just_after_its_commit_loses_nothing(runtime, db):

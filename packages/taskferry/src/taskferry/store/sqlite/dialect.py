@@ -192,7 +192,8 @@ class SQLite(Dialect):
             if self.may_create_schema(db):
                 db.rows("PRAGMA journal_mode = WAL")
             wal = self._wal = db.value("PRAGMA journal_mode") == "wal"
-            db.run(f"PRAGMA synchronous = {_SYNCHRONOUS[self._durability] if wal else 'FULL'}")
+            # Otherwise a commit is the deletion of the journal, which only EXTRA syncs.
+            db.run(f"PRAGMA synchronous = {_SYNCHRONOUS[self._durability] if wal else 'EXTRA'}")
             db.run(f"PRAGMA fullfsync = {self._durability == 'full'}")
             db.rows("PRAGMA journal_size_limit = 67108864")
             # Each batch's statement journal would otherwise spill to a temporary file.
