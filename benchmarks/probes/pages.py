@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
+from urllib.parse import parse_qsl
 
 import django
 from django.conf import settings
@@ -27,9 +29,29 @@ FILTERS = [
     "state=failed",
     "queue=rare",
     "task=benchmarks.tasks:fail",
+    "state=succeeded&task=benchmarks.tasks:fail",
+    "state=queued&task=benchmarks.tasks:fail",
+    "queue=default&task=benchmarks.tasks:fail",
+    "error=ValueError",
 ]
-DASHBOARD = ["", "failures", "workflows", "schedules", "workers", "metrics"]
+DASHBOARD = [
+    "",
+    "?window=5m",
+    "?window=7d",
+    "failures",
+    "workflows",
+    "schedules",
+    "workers",
+    "metrics",
+]
 ADMIN = ["queued", "running", "success", "failure", "schedule", "worker"]
+# For the long lists: each column's sort, searches, a date filter and the last page.
+ADMIN_QUERIES = [
+    *(f"o={column}" for column in range(1, 7)),
+    *(f"q={term}" for term in ("nothing", "append", "benchmarks.tasks.fail")),
+    "stopped__gte=2020-01-01T00:00Z",
+    "p=20000",
+]
 
 SITE = {
     "SECRET_KEY": "benchmark",
@@ -39,12 +61,16 @@ SITE = {
     "STATIC_URL": "/static/",
     "TASKFERRY": {"signing_keys": [], "allowed_modules": ["benchmarks"]},
     "INSTALLED_APPS": [
-        *(f"django.contrib.{app}" for app in ("admin", "auth", "contenttypes", "sessions")),
+        *(
+            f"django.contrib.{app}"
+            for app in ("admin", "auth", "contenttypes", "sessions", "messages")
+        ),
         "taskferry_django",
     ],
     "MIDDLEWARE": [
         "django.contrib.sessions.middleware.SessionMiddleware",
         "django.contrib.auth.middleware.AuthenticationMiddleware",
+        "django.contrib.messages.middleware.MessageMiddleware",
     ],
     "TEMPLATES": [
         {
@@ -54,6 +80,7 @@ SITE = {
                 "context_processors": [
                     "django.template.context_processors.request",
                     "django.contrib.auth.context_processors.auth",
+                    "django.contrib.messages.context_processors.messages",
                 ]
             },
         }
@@ -78,9 +105,7 @@ class Pages:
         admin, job = _admin(), group[0].id
         self._views: dict[str, dict[str, Callable[[], object]]] = {
             "list": {
-                each or "no filter": partial(
-                    runtime.jobs.list, **dict([each.split("=")] if each else [])
-                )
+                each or "no filter": partial(runtime.jobs.list, **dict(parse_qsl(each)))
                 for each in FILTERS
             },
             "stats": {"": runtime.jobs.stats},
@@ -91,6 +116,10 @@ class Pages:
             },
             "admin": {
                 **{name: partial(_get, admin, f"/taskferry_django/{name}/") for name in ADMIN},
+                **{
+                    f"{name}?{query}": partial(_get, admin, f"/taskferry_django/{name}/?{query}")
+                    for name, query in product(("queued", "success"), ADMIN_QUERIES)
+                },
                 "a job": partial(_get, admin, f"/taskferry_django/failure/{job}/change/"),
             },
         }
@@ -123,5 +152,8 @@ def _admin() -> Client:
 
 
 def _get(client: Any, path: str) -> None:
-    if (status := client.get(path).status_code) != 200:
+    if (status := client.get(path).status_code) != 200 and not (
+        # The admin redirects a page number that a short list lacks.
+        status == 302 and "?p=" in path
+    ):
         sys.exit(f"{path} answered {status}.")

@@ -7,7 +7,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils.html import escape
 from taskferry_django import async_task, fetch, runtime, schedule
-from taskferry_django.admin import jobs
+from taskferry_django.admin import jobs, listing
 from taskferry_django.models import Failure, Queued, Schedule, Success
 
 from tests.django.suite.shop import tasks
@@ -54,9 +54,9 @@ def test_html_stays_text_on_every_page(kit):
     assert page(client, f"queued/{bad}/change").count("Traceback (most recent") == 3
 
 
-@pytest.mark.parametrize("few", [jobs._FEW, 0])
-def test_search_and_filters(kit, monkeypatch, few):
-    monkeypatch.setattr(jobs, "_FEW", few)
+@pytest.mark.parametrize(("few", "reach"), [(listing._FEW, {}), (1, {"reach": "all"})])
+def test_search_and_filters(kit, monkeypatch, few, reach):
+    monkeypatch.setattr(listing, "_FEW", few)
     id = async_task(tasks.add, 1, task_name="first-job", cluster="mail")
     kit.advance("2d")
     async_task(tasks.echo, task_name="second-job", group="reports")
@@ -72,8 +72,55 @@ def test_search_and_filters(kit, monkeypatch, few):
         ({"queue": "mail"}, ["first"]),
         ({"stopped__gte": "2030-02-01 00:00:00+01:00"}, ["second"]),
     ]:
-        shown = page(client, "success", **query)
+        shown = page(client, "success", **query, **reach)
         assert [name for name in ("first", "second") if f"{name}-job" in shown] == expected
+
+
+def test_a_long_list_sorts_and_searches_its_newest_jobs_and_says_so(monkeypatch):
+    monkeypatch.setattr(listing, "_FEW", 2)
+    oldest = async_task(tasks.echo, task_name="job-d", group="old")
+    for name in "acb":
+        async_task(tasks.add, 1, task_name=f"job-{name}")
+    client = login()
+    for query, expected, warns in [
+        ({}, "bcad", False),
+        ({"o": "-1"}, "cb", True),
+        ({"o": "-1", "reach": "all"}, "dcba", False),
+        ({"q": "job-"}, "bc", True),
+        ({"q": "job-", "reach": "all"}, "bcad", False),
+        ({"q": "job-d"}, "d", True),
+        ({"q": "old"}, "d", True),
+        ({"q": f"{tasks.__name__}.echo"}, "d", True),
+        ({"q": oldest}, "d", False),
+        ({"q": "no: such thing" * 50}, "", True),
+    ]:
+        shown = page(client, "queued", **query)
+        assert "".join(re.findall(r">job-(\w)</a>", shown)) == expected
+        assert ("the newest 2 of 4 jobs" in shown) is warns
+
+    everything = {"action": "cancel", "select_across": "1", "_selected_action": oldest}
+    client.post(f"{ADMIN}/queued/?q=job-", everything)
+    assert [job.name for job in Queued.objects.all()] == ["job-a", "job-d"]
+
+
+@pytest.mark.parametrize("few", [listing._FEW, 1])
+def test_every_job_is_on_just_one_page(monkeypatch, few):
+    monkeypatch.setattr(listing, "_FEW", few)
+    monkeypatch.setattr(jobs.JobAdmin, "list_per_page", 2)
+    for number in range(7):
+        async_task(tasks.add, 1, task_name=f"job-{number}")
+    client = login()
+    for query in ({}, {"o": "2", "reach": "all"}):
+        pages = [page(client, "queued", p=number, **query) for number in (1, 2, 3, 4)]
+        assert "".join(re.findall(r">job-(\d)</a>", "".join(pages))) == "6543210"
+
+
+def test_a_name_is_a_label_or_else_an_id():
+    plain, named = async_task(tasks.add, 1), async_task(tasks.add, 1, task_name="100%")
+    alias = async_task(tasks.add, 1, task_name=plain)
+    for name, expected in [(plain, [alias, plain]), (named, []), ("100%", [named])]:
+        assert [job.id for job in Queued.objects.filter(name=name)] == expected
+    assert [job.id for job in Queued.objects.exclude(name="100%")] == [alias, plain]
 
 
 def test_pages_keep_the_chosen_order(kit, monkeypatch):

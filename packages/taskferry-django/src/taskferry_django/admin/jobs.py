@@ -4,24 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin, messages
-from django.contrib.admin.views.main import ORDER_VAR, PAGE_VAR
-from django.core.paginator import Paginator
-from django.db.models.expressions import RawSQL
 from django.http import HttpRequest
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
-from taskferry import Attempt, State, TaskferryError
-from taskferry.model import ids
+from taskferry import Attempt, TaskferryError
 
-from taskferry_django.admin.base import StoreAdmin, preformatted, time_column, to_the_second
+from taskferry_django.admin.base import preformatted, time_column, to_the_second
+from taskferry_django.admin.listing import JobList, QueueFilter, Reach, StateFilter
 from taskferry_django.conf import current
 from taskferry_django.models import Failure, Queued, Running, Success
 from taskferry_django.models.jobs import StoredJob, state_of
 
-# Up to this many jobs are best sorted from their state's index. More are soon met in id order.
-_FEW = 20_000
 _MOST_LOGGED = 100
 
 
@@ -31,51 +26,7 @@ def job_url(id: str, state: str) -> str:
     return reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_change", args=[id])
 
 
-def _counts(request: Any, model: Any) -> dict[tuple[str, State], int]:
-    """The model's jobs by queue and state, counted once for each request."""
-    if not hasattr(request, "taskferry_stats"):
-        request.taskferry_stats = current().jobs.stats(state=model.states)
-    return {
-        (queue, state): count
-        for queue, states in request.taskferry_stats.queues.items()
-        for state, count in states.items()
-    }
-
-
-class _QueueFilter(admin.SimpleListFilter):
-    title = parameter_name = "queue"
-    field, position = "cluster", 0
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        names = {str(key[self.position]) for key in _counts(request, model_admin.model)}
-        return [(name, name) for name in sorted(names | {self.value() or ""}) if name]
-
-    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
-        return queryset.filter(**{self.field: self.value()}) if self.value() else queryset
-
-
-class _StateFilter(_QueueFilter):
-    title = parameter_name = "state"
-    field, position = "state", 1
-
-
-class _IdsFirst(Paginator):  # type: ignore[type-arg]
-    """A sort would work out every column of every row that it passes over."""
-
-    def page(self, number: int | str) -> Any:
-        page: Any = super().page(number)
-        jobs: Any = self.object_list
-        page.object_list = jobs.filter(id__in=list(page.object_list.values_list("id", flat=True)))
-        return page
-
-
-class JobAdmin(StoreAdmin):
-    paginator = _IdsFirst
-    search_fields = ("name", "func", "group")
-    search_help_text = "A job's id, or part of its name, function or group."
-    show_full_result_count = False
-    show_facets = admin.ShowFacets.NEVER
-    list_per_page = 50
+class JobAdmin(JobList):
     fieldsets = (
         (None, {"fields": ("id", "name", "func", "arguments", "state", "status", "result_text")}),
         ("Attempts", {"fields": ("attempt_count", "history")}),
@@ -90,36 +41,6 @@ class JobAdmin(StoreAdmin):
 
     def has_cancel_permission(self, request: HttpRequest) -> bool:
         return self.may(request, "cancel")
-
-    def _listed(self, request: HttpRequest) -> int:
-        """How many jobs the queue and state filters leave."""
-        queue, state = request.GET.get("queue"), request.GET.get("state")
-        return sum(
-            count
-            for key, count in _counts(request, self.model).items()
-            if key == (queue or key[0], state or key[1])
-        )
-
-    def get_queryset(self, request: HttpRequest) -> Any:
-        jobs, match = self.model.objects, request.resolver_match
-        is_list = match is not None and str(match.url_name).endswith("_changelist")
-        return jobs.all() if is_list and self._listed(request) <= _FEW else jobs.by_scanning()
-
-    def get_ordering(self, request: HttpRequest) -> Any:
-        # Given a bare id, planners would walk the whole table to save sorting a few rows.
-        return [RawSQL("id + 0", ()).desc()] if self._listed(request) <= _FEW else ["-id"]
-
-    def get_paginator(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-        paginator = super().get_paginator(request, *args, **kwargs)
-        narrowing = {key for key, value in request.GET.items() if value}
-        if narrowing <= {"queue", "state", ORDER_VAR, PAGE_VAR} and self._listed(request) > _FEW:
-            vars(paginator)["count"] = self._listed(request)
-        return paginator
-
-    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
-        if ids.parse(id := search_term.strip().lower()) is not None:
-            return queryset.filter(id=id), False
-        return super().get_search_results(request, queryset, search_term)
 
     def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> Any:
         # The job may have moved on since the list was drawn.
@@ -194,22 +115,22 @@ def _describe(attempt: Attempt) -> str:
 
 class QueuedAdmin(JobAdmin):
     list_display = ("name", "func", "state", "cluster", "priority", time_column("due"), "error")
-    list_filter = (_QueueFilter, _StateFilter)
+    list_filter = (QueueFilter, StateFilter, Reach)
     actions = ("cancel",)
 
 
 class RunningAdmin(JobAdmin):
     list_display = ("name", "func", "cluster", time_column("started"), "attempt_count", "worker")
-    list_filter = (_QueueFilter,)
+    list_filter = (QueueFilter, Reach)
     actions = ("cancel",)
 
 
 class SuccessAdmin(JobAdmin):
     list_display = ("name", "func", "group", "cluster", time_column("stopped"), "duration")
-    list_filter = (_QueueFilter, "stopped")
+    list_filter = (QueueFilter, "stopped", Reach)
 
 
 class FailureAdmin(JobAdmin):
     list_display = ("name", "func", "state", "error", "attempt_count", time_column("stopped"))
-    list_filter = (_QueueFilter, _StateFilter, "stopped")
+    list_filter = (QueueFilter, StateFilter, "stopped", Reach)
     actions = ("retry",)

@@ -28,7 +28,7 @@ class Migration(migrations.Migration):
             name="StoredJob",
             fields=[
                 ("id", taskferry_django.models.fields.JobId(primary_key=True, serialize=False)),
-                ("name", taskferry_django.models.fields.DerivedText(max_length=500)),
+                ("name", taskferry_django.models.fields.JobName(max_length=500)),
                 (
                     "func",
                     taskferry_django.models.fields.DerivedText(

@@ -66,6 +66,26 @@ class DerivedText(_Derived, models.CharField):
         super().__init__(formula, **{"max_length": 500, **options})
 
 
+class JobName(DerivedText):
+    """A job's label, or else its id."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(wrapped("coalesce({t}.label, $)", hex_id("id")), **options)
+
+
+@JobName.register_lookup
+class _Named(lookups.Exact):
+    """Asks the columns, which have indexes, in place of the formula."""
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        if not (isinstance(self.lhs, _DerivedCol) and isinstance(self.rhs, str)):
+            return super().as_sql(compiler, connection)
+        sql, values = "{t}.label IS NOT NULL AND {t}.label = %s", [self.rhs]
+        if (id := ids.parse(self.rhs)) is not None:
+            sql += f" OR ({{t}}.id = {id} AND {{t}}.label IS NULL)"
+        return self.lhs.as_sql(compiler, connection, sql)[0], values
+
+
 class DerivedNumber(_Derived, models.IntegerField):
     pass
 

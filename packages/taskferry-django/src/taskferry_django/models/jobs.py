@@ -1,9 +1,10 @@
 """Jobs, by state."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn
 
-from django.db import models
+from django.db import connections, models
 from django.db.models.expressions import RawSQL
 from taskferry import Job, State, TaskferryError
 from taskferry.model.state import FINISHED, UNFINISHED
@@ -16,6 +17,10 @@ from taskferry_django.models import fields
 
 _LATEST_ERROR = """SELECT substr(error_type || ': ' || error_message, 1, 200)
     FROM taskferry_attempts WHERE job_id = {t}.id AND number = {t}.attempt"""
+_AMONG = {
+    "sqlite": ("id IN (SELECT value FROM json_each(%s))", "[%s]"),
+    "postgresql": ("id = ANY(CAST(%s AS bigint[]))", "{%s}"),
+}
 
 
 class _Jobs(models.QuerySet[Any]):
@@ -25,6 +30,12 @@ class _Jobs(models.QuerySet[Any]):
         jobs.cancel(ids)
         count = jobs.clear(ids)
         return count, {self.model._meta.label: count}
+
+    def among(self, chosen: Iterable[str]) -> "_Jobs":
+        """Like `id__in`, which is slow for thousands of ids."""
+        numbers = ",".join(str(int(id, 16)) for id in chosen)
+        sql, value = _AMONG[connections[self.db].vendor]
+        return self.filter(RawSQL(sql, [value % numbers], models.BooleanField()))
 
 
 class _InStates(fields.StoreManager):
@@ -55,7 +66,7 @@ class StoredJob(TaskMethods, models.Model):
     """Any job. Its arguments and result are not fields, and are read only when asked for."""
 
     id = fields.JobId(primary_key=True)
-    name = fields.DerivedText(fields.wrapped("coalesce({t}.label, $)", fields.hex_id("id")))
+    name = fields.JobName()
     func = fields.DerivedText(fields.FUNC, verbose_name="function")
     hook = fields.DerivedText(fields.HOOK, null=True)
     group = models.CharField(max_length=255, null=True, db_column="group_name")

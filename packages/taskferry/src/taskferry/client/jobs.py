@@ -61,16 +61,28 @@ class Jobs:
         self, *, limit: int = 100, after: JobRef | None = None, **filters: Unpack[Filters]
     ) -> builtins.list[Job]:
         """Matching jobs, newest first. For the next page, pass the last one as `after`."""
+        newest = self._newest(limit, after, filters)
+        found = [job for where, numbers in newest for job in where.jobs(numbers)]
+        return sorted(found, key=lambda job: job.id, reverse=True)[:limit]
+
+    def ids(
+        self, *, limit: int = 100, after: JobRef | None = None, **filters: Unpack[Filters]
+    ) -> builtins.list[str]:
+        """The ids of the jobs that `list` would return. It is far quicker for many."""
+        found = [n for _, numbers in self._newest(limit, after, filters) for n in numbers]
+        return [*map(ids.show, sorted(found, reverse=True)[:limit])]
+
+    def _newest(
+        self, limit: int, after: JobRef | None, filters: Filters
+    ) -> builtins.list[tuple[StoreDestination, builtins.list[int]]]:
         whole_number(limit, "limit", 0)
         below = None if after is None else ids.parse(_id(after))
         if after is not None and below is None:
             raise InvalidOption(f"after={after!r:.80} is not the id of a stored job.")
-        found = [
-            job
+        return [
+            (where, where.store.read(selection.newest, wanted, limit, below))
             for where, wanted in self._select(filters, "listing jobs")
-            for job in where.jobs(where.store.read(selection.newest, wanted, limit, below))
         ]
-        return sorted(found, key=lambda job: job.id, reverse=True)[:limit]
 
     def count(self, **filters: Unpack[Filters]) -> int:
         """How many jobs match."""
