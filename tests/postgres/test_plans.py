@@ -1,8 +1,8 @@
-"""A worker's statements read only the rows they need, whatever the planner believes."""
+"""Statements read only the rows they need, whatever the planner believes."""
 
 import pytest
 from taskferry import Limit, Retry, State, Workflow
-from taskferry.store import chores, queues, workers
+from taskferry.store import activity, chores, diagnosis, queues, selection, workers
 from taskferry_postgres.session import PostgresSession
 
 from tests.store.hands import TASK, Hand, store_of, work
@@ -52,10 +52,20 @@ def a_days_work(runtime):
     steps.counts()
     steps[0].info()
     list(chores.prune(store, {State.SUCCEEDED: 0, State.CANCELLED: 0}))
+    for filters in ({"task": "rare:task"}, {"queue": "rare"}, {"error": "RareError"}):
+        runtime.jobs.list(**filters)
+    runtime.jobs.list(task="rare:task", state=["succeeded", "queued"])
+    runtime.jobs.explain(submit(TASK, priority=-1))
+    runtime.activity.series()
+    runtime.activity.oldest_ready()
 
 
 @pytest.mark.parametrize("believed", ["nothing", "empty", "small", "succeeded", "queued"])
 def test_stale_statistics(runtime, sql, monkeypatch, believed):
+    # In proportion to the crowd.
+    monkeypatch.setattr(selection, "_FEW", 100)
+    monkeypatch.setattr(activity, "_READY_ROWS", 100)
+    monkeypatch.setattr(diagnosis, "_MOST_COUNTED", 100)
     for table in ("jobs", "attempts", "edges", "workflows"):
         sql(f"ALTER TABLE taskferry_{table} SET (autovacuum_enabled = off)")
     if believed == "small":

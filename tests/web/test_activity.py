@@ -44,6 +44,15 @@ def test_finished_jobs_fall_in_their_minute(any_runtime, place):
     assert seen("1h", "none") == {}
 
 
+def test_only_a_busy_interval_is_estimated_and_it_says_so(any_runtime, place):
+    for count, state, age in [(20_000, "succeeded", 0), (7, "failed", 0), (7_000, "succeeded", 60)]:
+        jobs = any_runtime.tasks.map("shop:ship", range(count))
+        place(jobs, state=state, started_at=NOW - age, finished_at=NOW - age)
+    *_, quiet, busy = any_runtime.activity.series()
+    assert (quiet.succeeded, quiet.exact) == (7_000, True)
+    assert (busy.succeeded, busy.failed, busy.exact) == (pytest.approx(20_000, 0.01), 7, False)
+
+
 def test_the_oldest_ready_job_is_found_behind_higher_priorities(any_runtime, place):
     submit = any_runtime.tasks.submit
     place([submit("shop:ship", queue="a", priority=5)], created_at=NOW - 3)

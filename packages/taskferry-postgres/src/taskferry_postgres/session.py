@@ -80,6 +80,7 @@ class PostgresSession(Session):
     """`begin` is sent before the first statement. `topics` collects the wake-ups."""
 
     add_extras, drop_extras, counts = extras.ADD, extras.DROP, extras.COUNTS
+    indexes_tasks = True
 
     def __init__(self, link: Link, now: Callable[[], float], begin: str = "") -> None:
         self.now = now

@@ -77,6 +77,7 @@ def summary(runtime: Runtime) -> dict[str, object]:
         **{str(state): count for state, count in stats.states.items()},
         "succeeded_in_24_hours": sum(each.succeeded for each in day),
         "failed_in_24_hours": sum(each.failed for each in day),
+        "exact_for_24_hours": all(each.exact for each in day),
         "typical_wait_in_seconds": round(sorted(waits)[len(waits) // 2], 3) if waits else None,
     }
 

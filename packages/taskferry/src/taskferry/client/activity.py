@@ -24,12 +24,14 @@ _MOST_WORKFLOWS = 1000
 class Interval(Struct, frozen=True, kw_only=True):
     """The jobs that finished in a slice of time.
 
+    Unless `exact`, it had over 8,000 and its counts are scaled up from a sample.
     A wait is the seconds from being ready to starting, in a sample of the jobs that succeeded.
     """
 
     start: datetime
     succeeded: int
     failed: int
+    exact: bool
     median_wait: float | None
     p95_wait: float | None
 
@@ -55,6 +57,7 @@ class Activity:
                 start=moment(start + at * step),
                 succeeded=sum(tally.succeeded for tally in tallies),
                 failed=sum(tally.failed for tally in tallies),
+                exact=all(tally.exact for tally in tallies),
                 median_wait=_wait(tallies, 0.5),
                 p95_wait=_wait(tallies, 0.95),
             )

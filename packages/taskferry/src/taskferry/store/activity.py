@@ -1,7 +1,7 @@
 """How the queues are doing. Each answer counts index entries, or reads a bounded number of rows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -11,11 +11,13 @@ from taskferry.model.durations import moment
 from taskferry.model.state import State
 from taskferry.store import queues, records
 from taskferry.store.dialect import Row, Session
-from taskferry.store.schema import DUE
+from taskferry.store.schema import DUE, JOBS_PER_SAMPLE, SAMPLED
 
 _READY_AT = "coalesce(run_at, created_at)"
 _QUEUED = "FROM taskferry_jobs WHERE state = 'queued' AND queue = ? AND parked = 0"
 
+# They stand for 8,000 jobs, give or take 4%.
+_ENOUGH_SAMPLES = 500
 _WAIT_SAMPLE = 100
 _SAMPLED_QUEUES = 8
 _READY_ROWS = 10_000
@@ -30,6 +32,7 @@ class Tally(Struct):
 
     succeeded: int
     failed: int
+    exact: bool
     waits: list[float]
 
 
@@ -59,31 +62,54 @@ def tallies(db: Session, start: float, step: float, count: int, queue: str | Non
     succeeded = _finished(db, State.SUCCEEDED, start, step, count, queue)
     failed = _finished(db, State.FAILED, start, step, count, queue)
     return [
-        Tally(good.total(), bad.total(), _waits(db, good, start + at * step, step))
-        for at, (good, bad) in enumerate(zip(succeeded, failed, strict=True))
+        Tally(good.total(), bad.total(), all_good and all_bad, _waits(db, good, at, step))
+        for at, (good, all_good), (bad, all_bad) in zip(
+            (start + n * step for n in range(count)), succeeded, failed, strict=True
+        )
     ]
 
 
 def _finished(
     db: Session, state: State, start: float, step: float, count: int, only: str | None
-) -> list[Counter[str]]:
-    jobs = f"FROM taskferry_jobs WHERE {queues.in_state(state)} AND queue = found.queue"
+) -> list[tuple[Counter[str], bool]]:
+    """Each slice's jobs by queue, and whether all were counted. Busy slices are estimated."""
     found = queues.each_queue(state) if only is None else "WITH found (queue) AS (VALUES (?))"
-    rows = db.rows(
-        f"""{found} SELECT slices.column1, found.queue, (
-            SELECT count(*) {jobs} AND finished_at >= ? + slices.column1 * ?
-            AND finished_at < ? + (slices.column1 + 1) * ?
-        ) FROM found CROSS JOIN (VALUES {", ".join(f"({at})" for at in range(count))}) AS slices
-        WHERE (SELECT max(finished_at) {jobs}) >= ?""",
-        *([] if only is None else [only]),
-        *(start, step) * 2,
-        start,
-    )
-    slices: list[Counter[str]] = [Counter() for _ in range(count)]
-    for at, queue, number in rows:
-        if number:
-            slices[at][queue] = number
-    return slices
+    latest = f"""SELECT max(finished_at) FROM taskferry_jobs WHERE {queues.in_state(state)}
+        AND queue = found.queue"""
+    numbers = ", ".join(f"({at})" for at in range(count))
+
+    def counted(
+        slices: Collection[int], condition: str, *values: object
+    ) -> dict[int, Counter[str]]:
+        counts: dict[int, Counter[str]] = {at: Counter() for at in slices}
+        rows = db.rows(
+            f"""{found} SELECT slices.column1, found.queue, (
+                SELECT count(*) FROM taskferry_jobs WHERE {condition} AND queue = found.queue
+                AND finished_at >= ? + slices.column1 * ?
+                AND finished_at < ? + (slices.column1 + 1) * ?
+            ) FROM found CROSS JOIN (VALUES {numbers}) AS slices
+            WHERE CAST(slices.column1 AS {{bigint}}) {{ids}} AND ({latest}) >= ?""",
+            *([] if only is None else [only]),
+            *values,
+            *(start, step) * 2,
+            db.ids(slices),
+            start,
+        )
+        for at, queue, number in rows:
+            if number:
+                counts[at][queue] = number
+        return counts
+
+    # With the state as a parameter, no other index can serve.
+    samples = counted(range(count), f"state = ? AND {SAMPLED}", state.value)
+    quiet = [at for at, sample in samples.items() if sample.total() < _ENOUGH_SAMPLES]
+    exact = counted(quiet, queues.in_state(state)) if quiet else {}
+    return [
+        (exact[at], True)
+        if at in exact
+        else (Counter({queue: round(n * JOBS_PER_SAMPLE) for queue, n in sample.items()}), False)
+        for at, sample in samples.items()
+    ]
 
 
 def _waits(db: Session, succeeded: Counter[str], start: float, step: float) -> list[float]:
@@ -124,15 +150,17 @@ def oldest_ready(db: Session) -> dict[str, float]:
 
 def _ready_since(db: Session, queue: str, depth: int) -> float | None:
     head = f"SELECT {_READY_AT} AS since {_QUEUED}"
+    first = "ORDER BY priority DESC, id LIMIT ?"
+    # With "priority = level", the planner could walk the primary key instead.
     stamp: float | None = db.value(
         f"""WITH RECURSIVE levels (level, place) AS (
             SELECT min(priority), 1 {_QUEUED} UNION ALL
             SELECT (SELECT min(priority) {_QUEUED} AND priority > level), place + 1
             FROM levels WHERE level IS NOT NULL AND place < {_LOW_PRIORITIES}
         ) SELECT min(since) FROM (
-            SELECT since FROM ({head} ORDER BY priority DESC, id LIMIT ?) AS front UNION ALL
+            SELECT since FROM ({head} {first}) AS front UNION ALL
             SELECT (
-                SELECT min(since) FROM ({head} AND priority = level ORDER BY id LIMIT ?) AS low
+                SELECT min(since) FROM ({head} AND priority <= level {first}) AS low
             ) FROM levels
         ) AS candidates""",
         *(queue, queue, queue, depth, queue, depth // _LOW_PRIORITIES),

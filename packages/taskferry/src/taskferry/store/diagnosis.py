@@ -126,17 +126,12 @@ def _held_back(db: Session, job: Job, number: int) -> str | None:
 
 
 def _in_line(db: Session, job: Job, number: int) -> str:
-    ahead = sum(
-        db.value(
-            f"""SELECT count(*) FROM (SELECT 1 FROM taskferry_jobs WHERE state = 'queued'
-            AND queue = ? AND parked = 0 AND {condition} LIMIT {_MOST_COUNTED}) AS ahead""",
-            job.queue,
-            *values,
-        )
-        for condition, values in (
-            ("priority > ?", [job.priority]),
-            ("priority = ? AND id < ?", [job.priority, number]),
-        )
+    ahead = db.value(
+        f"""SELECT count(*) FROM (
+            SELECT priority, id FROM taskferry_jobs WHERE state = 'queued' AND queue = ?
+            AND parked = 0 ORDER BY priority DESC, id LIMIT {_MOST_COUNTED}
+        ) AS front WHERE priority > ? OR priority = ? AND id < ?""",
+        *(job.queue, job.priority, job.priority, number),
     )
     count = f"at least {_MOST_COUNTED:,}" if ahead >= _MOST_COUNTED else f"{ahead:,}"
     return f"It is ready, with {count} job(s) ahead of it on queue {job.queue!r}."

@@ -45,6 +45,8 @@ class Session(ABC):
     drop_extras: Sequence[str] = ()
     # If those keep count of the jobs: a query for each queue, state and number.
     counts: str | None = None
+    # Whether they index (task, id), where ANY_TASK.
+    indexes_tasks = False
 
     @abstractmethod
     def rows(self, sql: str, *parameters: object) -> Sequence[Row]:

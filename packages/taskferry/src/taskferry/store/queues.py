@@ -9,6 +9,11 @@ def in_state(state: str) -> str:
     return f"state = '{state}'" + ("" if state in ("queued", "running") else f" AND {AT_REST}")
 
 
+def index_order(state: str) -> str:
+    """An ORDER BY that only this state's index gives, which keeps a planner on it."""
+    return {"queued": "queue, parked", "running": "worker"}.get(state, "queue, finished_at")
+
+
 def each_queue(state: str) -> str:
     """A WITH clause that names `found(queue)`, by hopping through the index queue by queue."""
     first = earliest("queue", "taskferry_jobs", in_state(state))

@@ -11,6 +11,9 @@ AT_REST = "state NOT IN ('queued', 'running')"
 EXPIRABLE = "expires_at IS NOT NULL AND attempt = 0 AND finished_at IS NULL"
 # Naming run_at keeps other queries for scheduled jobs off this index.
 DUE = "state = 'scheduled' AND run_at IS NOT NULL"
+# An even sample of the finished jobs. The large prime keeps it out of step with users' loops.
+SAMPLED = "finished_at IS NOT NULL AND id % 1009 < 63"
+JOBS_PER_SAMPLE = 1009 / 63
 
 
 def among(states: Iterable[str]) -> str:
@@ -68,12 +71,15 @@ _INITIAL = (
         WHERE state = 'running'""",
     f"""CREATE INDEX taskferry_jobs_at_rest ON taskferry_jobs (state, queue, finished_at, spent)
         WHERE {AT_REST}""",
+    f"""CREATE INDEX taskferry_jobs_sample ON taskferry_jobs (state, queue, finished_at)
+        WHERE {SAMPLED}""",
     f"CREATE INDEX taskferry_jobs_due ON taskferry_jobs (run_at) WHERE {DUE}",
     f"CREATE INDEX taskferry_jobs_expiry ON taskferry_jobs (expires_at) WHERE {EXPIRABLE}",
     """CREATE UNIQUE INDEX taskferry_jobs_dedup ON taskferry_jobs (task, dedup_key)
         WHERE dedup_key IS NOT NULL""",
     """CREATE INDEX taskferry_jobs_group ON taskferry_jobs (group_name, id)
         WHERE group_name IS NOT NULL""",
+    "CREATE INDEX taskferry_jobs_label ON taskferry_jobs (label, id) WHERE label IS NOT NULL",
     """CREATE INDEX taskferry_jobs_parked ON taskferry_jobs (limit_key, queue, priority DESC, id)
         WHERE parked = 1""",
     # Only attempts that did not succeed: the job's own row describes the one that did.

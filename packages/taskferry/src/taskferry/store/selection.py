@@ -69,7 +69,7 @@ def conditions(
     if selection.queue is not None:
         add("queue = ?", selection.queue)
     if selection.task is not None:
-        add(f"task = ? AND {ANY_TASK}" if by_id else "task = ?", selection.task)
+        add("task = ?", selection.task)
     if selection.states is not None:
         narrowed = by_id or selection.group is not None or selection.ids is not None
         if len(selection.states) == 1 and not narrowed:
@@ -93,26 +93,44 @@ def newest(db: Session, selection: Selection, limit: int, below: int | None = No
     states = selection.states
     if states is None and (selection.queue or selection.error):
         states = frozenset(State) - ({State.SUCCEEDED} if selection.error else set())
-    if states is None or selection.group is not None or selection.ids is not None:
+    if states is None or selection.ids is not None or _is_small(db, selection.group):
         return _in_id_order(db, selection, *bounds)
     few = [state for state in states if _is_rare(db, state, selection.queue, limit)]
-    found: list[int] = []
-    for state in few:
-        where, values = conditions(db, replace(selection, states=frozenset([state])), by_id=False)
-        # "+ 0" hides the id from the planner, so that it uses the state's index and sorts.
-        sql = f"""SELECT id FROM taskferry_jobs WHERE {where} AND id + 0 < ?
-            ORDER BY id + 0 DESC LIMIT ?"""
-        found += [id for (id,) in db.rows(sql, *values, *bounds)]
+    found = [id for state in few for id in _by_state(db, selection, state, *bounds)]
     if many := states.difference(few):
-        walk = _in_id_order if selection.error is None else _by_error
+        walk = _in_id_order if selection.error is None or selection.group else _by_error
         found += walk(db, replace(selection, states=many), *bounds)
     return sorted(set(found), reverse=True)[:limit]
 
 
 def _in_id_order(db: Session, selection: Selection, below: int, limit: int) -> list[int]:
-    where, values = conditions(db, selection, by_id=True, below=below)
-    sql = f"SELECT id FROM taskferry_jobs WHERE {where} AND id < ? ORDER BY id DESC LIMIT ?"
+    task, order = selection.task, "id DESC"
+    by_task = task and db.indexes_tasks and selection.group is None and selection.ids is None
+    rest = replace(selection, task=None) if by_task else selection
+    where, values = conditions(db, rest, by_id=True, below=below)
+    if by_task:
+        # As a range, since with "=" the planner could walk the primary key instead.
+        where += f" AND task >= ? AND (task, id) < (?, ?) AND {ANY_TASK}"
+        values += task, task, below
+        order = "task DESC, id DESC"
+    sql = f"SELECT id FROM taskferry_jobs WHERE {where} AND id < ? ORDER BY {order} LIMIT ?"
     return [id for (id,) in db.rows(sql, *values, below, limit)]
+
+
+def _by_state(db: Session, selection: Selection, state: State, below: int, limit: int) -> list[int]:
+    jobs, values = _from_index(db, selection, state, "id")
+    sql = f"SELECT id FROM ({jobs}) AS jobs WHERE id < ? ORDER BY id DESC LIMIT ?"
+    return [id for (id,) in db.rows(sql, *values, ids.LARGEST, below, limit)]
+
+
+def _from_index(
+    db: Session, selection: Selection, state: State, columns: str
+) -> tuple[str, list[object]]:
+    """A query that reads the state's index, and its parameters but for the last, a limit."""
+    where, values = conditions(db, replace(selection, states=None), by_id=False)
+    sql = f"""SELECT {columns} FROM taskferry_jobs WHERE {queues.in_state(state)} AND {where}
+        ORDER BY {queues.index_order(state)} LIMIT ?"""
+    return sql, values
 
 
 def _by_error(db: Session, selection: Selection, below: int, limit: int) -> list[int]:
@@ -129,9 +147,17 @@ def _by_error(db: Session, selection: Selection, below: int, limit: int) -> list
 def _is_rare(db: Session, state: State, queue: str | None, wanted: int) -> bool:
     # The more that are wanted, the further a walk in id order must go to find them.
     most = _FEW + 5 * min(wanted, _FEW)
-    where, values = conditions(db, Selection(states=frozenset([state]), queue=queue), by_id=False)
-    sample = f"SELECT 1 FROM taskferry_jobs WHERE {where} LIMIT ?"
-    return bool(db.value(f"SELECT count(*) FROM ({sample}) AS sample", *values, most) < most)
+    jobs, values = _from_index(db, Selection(queue=queue), state, "1")
+    return bool(db.value(f"SELECT count(*) FROM ({jobs}) AS jobs", *values, most) < most)
+
+
+def _is_small(db: Session, group: str | None) -> bool:
+    if group is None:
+        return False
+    if (members := ids.batch_members(resolve_group(db, group) or group)) is not None:
+        return len(members) < _FEW
+    sql = f"SELECT 1 FROM taskferry_jobs WHERE group_name = ? LIMIT 1 OFFSET {_FEW}"
+    return not db.rows(sql, group)
 
 
 def count(db: Session, selection: Selection) -> Counter[State]:
