@@ -1,10 +1,12 @@
 """Plain functions for the command line to submit."""
 
-import time
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from pathlib import Path
+from time import sleep
+from typing import Literal
 
 from taskferry import current_job
 
@@ -12,6 +14,15 @@ from taskferry import current_job
 @dataclass
 class Box:
     width: int
+
+
+class Size(Enum):
+    SMALL = "s"
+    LARGE = "l"
+
+
+def book(start: datetime, alarm: time, length: timedelta, size: Size, mode: Literal["on", "off"]):
+    return mode
 
 
 def echo(value=None):
@@ -34,7 +45,7 @@ def typed(code: str, amount: Decimal, path: Path, box: Box, count: int | None, q
 def hold(path):
     current_job().progress(1, 4, "holding")
     while not Path(path).exists():
-        time.sleep(0.01)
+        sleep(0.01)
 
 
 def needs(path):

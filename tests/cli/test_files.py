@@ -1,11 +1,12 @@
 """`submit --from`, with files as people save them."""
 
 import json
-from datetime import date
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 import pytest
 
+from tests.cli.jobs import Size
 from tests.cli.rig import JOBS
 
 ORDER = f"{JOBS}:order"
@@ -167,3 +168,27 @@ def test_shared_arguments_and_positional_rows(cli, runtime):
 
 def test_a_missing_file(cli):
     assert "Cannot read nothing.csv" in cli("submit", ORDER, "--from=nothing.csv", code=2).stderr
+
+
+BOOKINGS = "start,alarm,length,size,mode\n"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "2030-01-31T21:05,07:30:00,PT90M,l,on",
+        "31/01/2030 21:05,7:30,1h 30m,Large,ON",
+        "1/31/2030 9:05:00 PM,7:30 am,5400,LARGE,On",
+        "2030-1-31 9:05pm,07:30,90 minutes,L,on",
+    ],
+)
+def test_times_durations_and_choices_as_people_write_them(load, row):
+    (found,) = load(BOOKINGS + row, task=f"{JOBS}:book")
+    start, length = datetime(2030, 1, 31, 21, 5), timedelta(minutes=90)
+    assert list(found.values()) == [start, time(7, 30), length, Size.LARGE, "on"]
+
+
+def test_doubtful_times_durations_and_choices_are_refused(load):
+    error = load(BOOKINGS + "01/02/2030 09:00,09.30,1:30,huge,on", task=f"{JOBS}:book", code=2)
+    for words in ("could be 2030-02-01 or", "not a time", "not a duration", "SMALL, LARGE, s, l"):
+        assert words in error

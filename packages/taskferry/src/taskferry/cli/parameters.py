@@ -4,9 +4,10 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, Flag
 from pathlib import PurePath
 from types import NoneType, SimpleNamespace, UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -102,13 +103,15 @@ def without_none(kind: Any) -> Any:
 def text_reader(kind: Any, spelling: Spelling) -> Callable[[str], Any]:
     """Reads text as a value of this type. With no type, it is JSON if it reads as JSON."""
     bare = without_none(kind)
-    scalar = bare in SCALARS
+    scalar, choices = bare in SCALARS, _choices(bare)
 
     def read(text: str) -> Any:
         if bare is not kind and text.strip().lower() in ("null", "none"):
             return None
         if scalar:
             return read_scalar(text, bare, spelling)
+        if choices:
+            return _choose(text, choices)
         try:
             return fit(read_json(text.lower() if text.lower() in ("true", "false") else text), kind)
         except ValueError:
@@ -117,6 +120,24 @@ def text_reader(kind: Any, spelling: Spelling) -> Callable[[str], Any]:
             return fit(text, kind)
 
     return str if bare is str else read
+
+
+def _choices(kind: Any) -> dict[str, Any]:
+    """The members of an enum or a `Literal`, under each way to write them."""
+    if get_origin(kind) is Literal:
+        return {str(getattr(each, "value", each)): each for each in get_args(kind)}
+    if isinstance(kind, type) and issubclass(kind, Enum) and not issubclass(kind, Flag):
+        return {**kind.__members__, **{str(each.value): each for each in kind}}
+    return {}
+
+
+def _choose(text: str, choices: Mapping[str, Any]) -> Any:
+    if text in choices:
+        return choices[text]
+    found = {each for key, each in choices.items() if key.casefold() == text.strip().casefold()}
+    if len(found) != 1:
+        raise ValueError(f"{text!r:.80} is not one of: {', '.join(choices)}.")
+    return found.pop()
 
 
 def read_json(text: str) -> Any:
@@ -152,7 +173,8 @@ def fit(value: Any, kind: Any) -> Any:
     try:
         return msgspec.convert(value, kind, dec_hook=_path)
     except msgspec.ValidationError as error:
-        raise ValueError(f"{value!r:.80} does not fit: {error}.") from None
+        hint = ' Write a list as JSON: ["a", "b"].' * ("Expected `array`" in str(error))
+        raise ValueError(f"{value!r:.80} does not fit: {error}.{hint}") from None
     except (TypeError, NameError):
         # An annotation that msgspec cannot follow says nothing against the value.
         return value

@@ -3,15 +3,19 @@
 import math
 import re
 from collections.abc import Collection
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+import msgspec
 from msgspec import Struct
+
+from taskferry.model.durations import seconds
+from taskferry.model.errors import InvalidOption
 
 NUMBERS = (int, float, Decimal)
 DATES = (date, datetime)
-SCALARS = (*NUMBERS, *DATES, bool, bytes)
+SCALARS = (*NUMBERS, *DATES, time, timedelta, bool, bytes)
 
 _TRUTHS = dict.fromkeys(["true", "yes", "y", "t", "on", "1"], True) | dict.fromkeys(
     ["false", "no", "n", "f", "off", "0"], False
@@ -25,9 +29,10 @@ _PATTERNS = {
     for mark, other in (".,", ",.")
 }
 _DATE_FORMATS = (
-    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
-    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y"),
+    *("%m-%d-%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
 )
+_CLOCK = re.compile(r",? (\d\d?:\d\d(?::\d\d)?(?:\s?[ap]m)?)$", re.IGNORECASE)
 
 
 class Spelling(Struct, frozen=True):
@@ -85,6 +90,10 @@ def read_scalar(text: str, kind: Any, spelling: Spelling) -> Any:
         return _read_number(text, kind, spelling.marks)
     if kind in DATES:
         return _read_date(text, kind, spelling)
+    if kind is time:
+        return _read_time(text)
+    if kind is timedelta:
+        return _read_duration(text)
     if kind is bytes:
         return text.encode(errors="surrogateescape")
     if (truth := _TRUTHS.get(text.strip().lower())) is None:
@@ -115,9 +124,37 @@ def _read_number(text: str, kind: Any, marks: str) -> Any:
 def _date(text: str, form: str | None) -> datetime | None:
     text = text.strip()
     try:
-        return datetime.strptime(text, form) if form else datetime.fromisoformat(text.upper())
+        if not form:
+            return datetime.fromisoformat(text.upper())
+        if "%M" not in form and (clock := _CLOCK.search(text)):
+            day = datetime.strptime(text[: clock.start()], form)
+            return datetime.combine(day, _read_time(clock[1]))
+        return datetime.strptime(text, form)
     except (ValueError, re.error):
         return None
+
+
+def _read_time(text: str) -> time:
+    bare = "".join(text.upper().split())
+    try:
+        if bare.endswith(("AM", "PM")):
+            form = ":".join(["%I", "%M", "%S"][: bare.count(":") + 1])
+            return datetime.strptime(bare, f"{form}%p").time()
+        # Without a colon, ISO 8601 would read 09.30 as a fraction of a second after nine.
+        if ":" in bare:
+            return time.fromisoformat(f"0{bare}" if bare[1:2] == ":" else bare)
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r:.80} is not a time of day like 09:30.")
+
+
+def _read_duration(text: str) -> timedelta:
+    try:
+        if text.strip().upper().lstrip("-").startswith("P"):
+            return msgspec.convert(text.strip(), timedelta)
+        return timedelta(seconds=seconds(text, "duration"))
+    except (InvalidOption, msgspec.ValidationError):
+        raise ValueError(f"{text!r:.80} is not a duration like 90s, 5min or 1h 30m.") from None
 
 
 def _read_date(text: str, kind: Any, spelling: Spelling) -> date:
