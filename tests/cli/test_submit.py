@@ -9,6 +9,8 @@ import pytest
 from tests.cli import jobs
 from tests.cli.rig import JOBS
 
+LOCAL = {"backends": {"main": {"factory": "sqlite", "path": "taskferry.db"}}}
+
 
 def submitted(cli, runtime, *words):
     return runtime.get(cli("submit", *words).stdout.strip()).info()
@@ -52,6 +54,8 @@ def test_options_reach_the_job(cli, runtime):
     [
         ("ecko", "Did you mean 'echo'?"),
         ("echo 1 2", "do not fit"),
+        ("echo value=1", "put -p before value="),
+        ("order --name Al", "--name labels the job"),
         ("echo -p value", "Write NAME=VALUE"),
         ("echo -p value=1 -p value=2", "given twice"),
         ("echo --delay soon", "not a duration"),
@@ -84,3 +88,12 @@ def test_wait_for_a_file_reports_failures(cli, serve):
     assert "\x1b" not in result.output
     assert cli.json("failures", "--group", result.stdout.strip())[0]["type"] == "TypeError"
     assert cli.json(*words, code=1)["states"] == {"succeeded": 2, "failed": 1}
+
+
+def test_ways_to_name_one_of_the_apps_tasks(shell, runtime):
+    shell.app(LOCAL, "@task\ndef greet(): pass")
+    for name in ("greet", "app.py:greet", "./app.py:greet"):
+        assert not shell.run("submit", name).stderr
+    assert runtime.jobs.count(task="app:greet") == 3
+    assert "Did you mean 'app:greet'?" in shell.run("submit", "gret", code=2).stderr
+    assert "could not run 'ap:greet'. Did you mean" in shell.run("submit", "ap:greet").stderr

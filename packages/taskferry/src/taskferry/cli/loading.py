@@ -33,6 +33,11 @@ def load_runtime(
     return _load(os.getcwd(), app and app.strip(), db and db.strip(), modules)
 
 
+def module_path(given: str) -> str:
+    """A module's name, from that or from its file's path, as a shell completes it."""
+    return given.removesuffix(".py").removeprefix("./").replace("/", ".")
+
+
 def require_database(runtime: Runtime) -> None:
     """Raise if there are only SQLite files that do not exist, which a read would create."""
     missing = [missing_file(each) for each in runtime.backends.all.values()]
@@ -70,7 +75,7 @@ def _load(directory: str, app: str | None, db: str | None, allow: tuple[str, ...
 
 def _import_app(app: str) -> Runtime:
     path, _, name = (part.strip() for part in app.partition(":"))
-    path = path.removesuffix(".py").removeprefix("./").replace("/", ".")
+    path = module_path(path)
     if "://" in app or not all(path.split(".")):
         raise ConfigError(
             f"--app {redact(app)!r} is not 'module:name'. A database's path or URL goes in --db."

@@ -108,7 +108,8 @@ job_options: Decorator = stacked(
     click.option("--retry-delay", metavar="TIME", help="The wait before the first retry."),
     click.option("--timeout", metavar="TIME", help="Stop an attempt that runs this long."),
     click.option("--expires", metavar="TIME", help="Give up if it has not started by then."),
-    click.option("--label", "--name", "label", metavar="TEXT", help="Shown with the job."),
+    click.option("--label", metavar="TEXT", help="Shown with the job."),
+    click.option("--name", "job_name", metavar="TEXT", help="GigQ's word for --label."),
     click.option("--description", metavar="TEXT", help="More words for the label."),
     click.option("--group", metavar="NAME", help="A name to find related jobs by."),
     click.option("--hook", metavar="MODULE:NAME", help="A task to run with the finished job."),
@@ -122,7 +123,8 @@ job_options: Decorator = stacked(
 def read_job_options(given: dict[str, Any], usual: Retry | None) -> dict[str, Any]:
     """From flags to the options of a submit. `usual` is the task's own retry policy."""
     options = {name: value for name, value in given.items() if value is not None}
-    if words := [each for name in ("label", "description") if (each := options.pop(name, None))]:
+    parts = ("label", "job_name", "description")
+    if words := [each for name in parts if (each := options.pop(name, None))]:
         options["label"] = ": ".join(words)
     if (delay := options.pop("retry_delay", None)) is not None:
         usual = usual or Retry()

@@ -59,6 +59,13 @@ class Parameters:
 
     def read_words(self, args: Sequence[str], params: Mapping[str, str]) -> Call:
         """A call from the command line."""
+        for word, place in zip(args, self.target.positional if self.target else (), strict=False):
+            name, equals, _ = word.partition("=")
+            if equals and name in self.named and place in self.named:
+                raise InvalidArguments(
+                    f"To set {name}, put -p before {name}=. To pass that whole text as {place}, "
+                    f"write -p {place}={name}=..."
+                )
 
         def read(key: str | int, text: str) -> Any:
             try:

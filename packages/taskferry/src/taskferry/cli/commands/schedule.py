@@ -9,7 +9,7 @@ import click
 
 from taskferry.cli import options, output
 from taskferry.cli.context import current_runtime, pass_runtime
-from taskferry.cli.orders import prepare
+from taskferry.cli.orders import prepare, refuse_misplaced_name
 from taskferry.cli.output import json_option, note, say, say_json
 from taskferry.client.runtime import Runtime
 from taskferry.model.schedule import CATCH_UP, TIMING, Schedule
@@ -52,6 +52,7 @@ def set_schedule(
     rule = {key: flags.pop(key) for key in TIMING}
     chosen, parameters, rest = prepare(runtime, task, flags)
     values, keywords = parameters.read_words(args, params)
+    refuse_misplaced_name(flags, parameters, (values, keywords))
     made = runtime.schedules.set(name, chosen, *values, kwargs=keywords, **rule, **rest)
     _show(runtime, made, as_json)
 

@@ -12,7 +12,7 @@ from taskferry.cli import options
 from taskferry.cli.context import current_runtime, stacked
 from taskferry.cli.exits import Exit
 from taskferry.cli.files import Rows, Source, read_rows
-from taskferry.cli.orders import prepare
+from taskferry.cli.orders import prepare, refuse_misplaced_name
 from taskferry.cli.output import counted, json_option, note, say, say_id, say_json, say_value
 from taskferry.client.group import Group
 from taskferry.client.handle import Handle
@@ -86,6 +86,7 @@ def submit(
     call = parameters.read_words(args, params)
     rows = None if source.path is None else read_rows(source, parameters, call)
     sample = next(iter(rows.calls.values())) if rows else call
+    refuse_misplaced_name(flags, parameters, sample)
     order = runtime.tasks.desk.order(chosen, len(sample[0]), sample[1], rest)
     if wait:
         order.destination.require(Capability.STATE, "--wait")
