@@ -1,5 +1,8 @@
 """The application that the tests serve."""
 
+from datetime import date
+from decimal import Decimal
+
 from taskferry import Taskferry, task
 
 runtime = Taskferry.local("jobs.db", allowed_modules=[__name__])
@@ -26,6 +29,11 @@ def fail(message):
 @task
 def notify(job):
     return job.state.value
+
+
+@task
+def owe(amount: Decimal, due: date, days: tuple[int, ...] = ()):
+    return amount, due, days
 
 
 def undeclared(*_):

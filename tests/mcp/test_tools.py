@@ -1,6 +1,8 @@
 """Every tool, on SQLite. One server is shared, so each test starts by emptying the store."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from decimal import Decimal
 
 import pytest
 from taskferry import State, Taskferry
@@ -44,7 +46,7 @@ def test_tasks_are_listed_with_their_signatures(agent):
         }
     ]
     names = [task["name"] for page in agent.pages("list_tasks", limit=3) for task in page["tasks"]]
-    assert names == [f"{APP}:{name}" for name in ("add", "echo", "fail", "notify")]
+    assert names == [f"{APP}:{name}" for name in ("add", "echo", "fail", "notify", "owe")]
 
 
 def test_submit_follow_and_read(agent, runtime):
@@ -59,6 +61,15 @@ def test_submit_follow_and_read(agent, runtime):
     stats = agent("get_stats")
     assert stats["jobs"] == stats["states"]["succeeded"] == 1
     assert stats["queues"] == [{"name": "sums", "paused": False, "states": {"succeeded": 1}}]
+
+
+def test_arguments_take_the_declared_types(agent, runtime):
+    call = {"task": "owe", "args": [19.99, "2030-01-31"], "kwargs": {"days": [1]}}
+    id = agent("submit_job", **call)["id"]
+    step = agent("submit_workflow", name="w", steps=[{"id": "a", **call}])["jobs"]["a"]
+    drain(runtime)
+    wanted = Decimal("19.99"), date(2030, 1, 31), (1,)
+    assert runtime.get(id).result() == runtime.get(step).result() == wanted
 
 
 def test_options_reach_the_job_and_not_the_task(agent, runtime):
@@ -87,6 +98,7 @@ def test_options_reach_the_job_and_not_the_task(agent, runtime):
         ({"task": "math:sqrt", "args": [4]}, "@task"),
         ({"task": "ad"}, "@task"),
         ({"task": "add", "args": [1], "options": {"hook": f"{APP}:undeclared"}}, "@task"),
+        ({"task": "owe", "args": [1, "soon"]}, "argument 2: 'soon' is not a date"),
         ({"task": "add"}, "missing a required argument"),
         ({"task": "add", "args": [1], "option": {}}, "Did you mean 'options'"),
         ({"task": "add", "args": [1], "options": {"connection": 1}}, "connection"),

@@ -15,8 +15,8 @@ from taskferry import (
     TaskNotAllowed,
     Workflow,
 )
+from taskferry.cli import Parameters, full_name
 from taskferry.model.errors import suggestion
-from taskferry.model.names import task_name
 
 from taskferry_mcp.replies import Reply
 
@@ -94,7 +94,8 @@ class Submits:
     ) -> Reply:
         """Queue one job, and return its id. A worker runs it; get_result can wait for that."""
         prepared = self._prepare(task, options)
-        handle = self._runtime.tasks.submit(prepared, *args or (), kwargs=kwargs)
+        values, keywords = _call(prepared, args, kwargs, {})
+        handle = self._runtime.tasks.submit(prepared, *values, kwargs=keywords)
         reply = {"id": handle.id, "task": prepared.name}
         if not handle.supports(Capability.STATE):
             reply["note"] = "Its backend lacks the STATE capability, so it cannot be followed."
@@ -113,10 +114,12 @@ class Submits:
         for step in steps:
             if step.id in added:
                 raise InvalidOption(f"Two steps have the id {step.id!r}. Give each its own.")
+            prepared = self._prepare(step.task, step.options)
+            values, keywords = _call(prepared, step.args, step.kwargs, added)
             added[step.id] = workflow.add_task(
-                self._prepare(step.task, step.options),
-                *_linked(step.args or [], added),
-                kwargs={key: _linked(each, added) for key, each in (step.kwargs or {}).items()},
+                prepared,
+                *values,
+                kwargs=keywords,
                 depends_on=[_earlier(id, added) for id in step.depends_on],
             )
         group = workflow.submit_all(self._runtime)
@@ -133,11 +136,7 @@ class Submits:
 
     def _declared(self, name: str) -> Task[..., Any]:
         targets = {target.name: target for target in self._runtime.registry.tasks()}
-        bare = [known for known in targets if known.partition(":")[2] == name.strip()]
-        if len(bare) > 1:
-            raise InvalidOption(f"{name!r} could mean {' or '.join(bare)}. Give the whole name.")
-        wanted = bare[0] if bare else name.strip()
-        target = targets.get(task_name(wanted) if {":", "."} & set(wanted) else wanted)
+        target = targets.get(full_name(self._runtime, name)) if targets else None
         if target is None:
             remedy = suggestion(name, targets) if targets else "Start the server with --app."
             raise TaskNotAllowed(
@@ -145,6 +144,23 @@ class Submits:
                 f"and only those can be submitted here. {remedy}"
             )
         return Task(target, target.defaults)
+
+
+def _call(
+    task: Task[..., Any], args: Args, kwargs: Kwargs, added: Mapping[str, Step[Any]]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments, as the types that the task declares."""
+    parameters = Parameters(task.target)
+
+    def read(key: str | int, value: Any) -> Any:
+        # A step's result has no type to check until it has run.
+        linked = _linked(value, added)
+        return parameters.read_value(key, value) if linked == value else linked
+
+    return (
+        [read(at, value) for at, value in enumerate(args or ())],
+        {name: read(name, value) for name, value in (kwargs or {}).items()},
+    )
 
 
 def _earlier(id: object, added: Mapping[str, Step[Any]]) -> Step[Any]:

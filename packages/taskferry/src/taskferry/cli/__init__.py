@@ -11,10 +11,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from taskferry.cli.context import pass_runtime, runtime_options
     from taskferry.cli.loading import load_runtime, require_database
+    from taskferry.cli.orders import full_name
+    from taskferry.cli.parameters import Parameters
     from taskferry.cli.serving import run_worker
     from taskferry.cli.views import info, memory, monitor
 
 __all__ = [
+    "Parameters",
+    "full_name",
     "info",
     "load_runtime",
     "main",
@@ -27,6 +31,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Parameters": "parameters",
+    "full_name": "orders",
     "info": "views",
     "load_runtime": "loading",
     "memory": "views",

@@ -13,12 +13,12 @@ from taskferry.cli.parameters import (
     Call,
     Parameters,
     describe,
-    fit,
+    from_json,
     read_json,
     text_reader,
     without_none,
 )
-from taskferry.cli.spelling import DATES, SCALARS, spelling_of
+from taskferry.cli.spelling import DATES, spelling_of
 from taskferry.model.errors import InvalidArguments
 
 _MOST_SHOWN = 20
@@ -149,12 +149,10 @@ def _read_values(
                 columns[key][place] = item
     for key, column in columns.items():
         kind = parameters.kind(key)
-        # JSON has no dates or decimals, and exports often quote their numbers.
-        quoted = without_none(kind) in SCALARS
         read = source.reader([each for each in column.values() if type(each) is str], kind, ".")
         for place, item in column.items():
             try:
-                item = read(item) if quoted and type(item) is str else fit(item, kind)
+                item = from_json(item, kind, read)
             except ValueError as error:
                 rows.refuse(place, f"{describe(key)}: {error}")
             if isinstance(key, int):

@@ -78,6 +78,14 @@ class Parameters:
             {name: read(name, text) for name, text in params.items()},
         )
 
+    def read_value(self, key: str | int, value: Any) -> Any:
+        """An argument from JSON."""
+        kind = self.kind(key)
+        try:
+            return from_json(value, kind, text_reader(kind, Spelling()))
+        except ValueError as error:
+            raise InvalidArguments(f"Cannot read {describe(key)}: {error}") from None
+
 
 def describe(key: str | int) -> str:
     return f"argument {key + 1}" if isinstance(key, int) else key
@@ -168,6 +176,12 @@ def _refuse(constant: str) -> None:
 
 
 _decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_refuse)
+
+
+def from_json(value: Any, kind: Any, read_text: Callable[[str], Any]) -> Any:
+    # JSON has no dates or decimals, and exports often quote their numbers.
+    quoted = type(value) is str and without_none(kind) in SCALARS
+    return read_text(value) if quoted else fit(value, kind)
 
 
 def fit(value: Any, kind: Any) -> Any:
