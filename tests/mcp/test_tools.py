@@ -171,7 +171,7 @@ def test_cancelling(agent, runtime):
     for arguments in ({}, {"where": {}}, {"ids": [other.id], "where": {"queue": "sums"}}):
         assert "Say which jobs" in agent.refusal("cancel_jobs", **arguments, confirm=True)
     assert "qeue" in agent.refusal("cancel_jobs", where={"state": "queued", "qeue": "sums"})
-    assert "can be cancelled" in agent.refusal("cancel_jobs", where={"state": "failed"})
+    assert "Cannot cancel failed" in agent.refusal("cancel_jobs", where={"state": "failed"})
     assert "no job" in agent.refusal("cancel_jobs", ids=[other.id, "0" * 16])
     assert agent("cancel_jobs", ids=[group[0].id] * 2) == {"cancelled": 1}
     assert agent("cancel_jobs", ids=[group[0].id]) == {"cancelled": 0}

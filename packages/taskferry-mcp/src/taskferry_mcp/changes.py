@@ -1,11 +1,10 @@
 """The tools that alter existing jobs."""
 
-from collections.abc import Callable, Collection
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 from taskferry import InvalidOption, Runtime, State
-from taskferry.model.state import REQUEUEABLE, UNFINISHED
 
 from taskferry_mcp.replies import Reply
 from taskferry_mcp.views import ErrorType, JobId, StateName
@@ -44,9 +43,7 @@ class Changes:
             live = [handle for handle in handles if not handle.status().finished]
             stopped = (State.CANCELLED, State.RUNNING)
             return {"cancelled": sum(handle.cancel() in stopped for handle in live)}
-        return self._matching(
-            "cancelled", self._runtime.jobs.cancel, where, confirm, UNFINISHED, UNFINISHED
-        )
+        return _matching("cancelled", self._runtime.jobs.cancel, where, confirm)
 
     def requeue_jobs(
         self, ids: Ids = None, where: Where | None = None, confirm: Confirm = False
@@ -58,30 +55,18 @@ class Changes:
         requeue = self._runtime.jobs.requeue
         if found := self._ids(ids, where):
             return {"requeued": requeue(found)}
-        return self._matching("requeued", requeue, where, confirm, REQUEUEABLE, [State.FAILED])
+        return _matching("requeued", requeue, where, confirm)
 
     def _ids(self, ids: list[str] | None, where: Where | None) -> list[str]:
         if bool(ids) == bool(where and where.model_dump(exclude_none=True)):
             raise InvalidOption("Say which jobs: give `ids`, or `where` with a filter, not both.")
         return list(dict.fromkeys(map(self._runtime.jobs.complete, ids or ())))
 
-    def _matching(
-        self,
-        done: str,
-        change: Callable[..., int],
-        where: Where | None,
-        confirm: bool,
-        possible: Collection[State],
-        usual: Collection[State],
-    ) -> Reply:
-        assert where is not None
-        if where.state is not None and State.parse(where.state) not in possible:
-            raise InvalidOption(f"Only {', '.join(sorted(possible))} jobs can be {done}.")
-        filters: dict[str, Any] = {"state": usual, **where.model_dump(exclude_none=True)}
-        if confirm:
-            return {done: change(**filters)}
-        return {
-            done: 0,
-            "matching": self._runtime.jobs.count(**filters),
-            "note": "Nothing has changed. To go ahead, call again with confirm=true.",
-        }
+
+def _matching(done: str, change: Callable[..., int], where: Where | None, confirm: bool) -> Reply:
+    assert where is not None
+    count = change(dry_run=not confirm, **where.model_dump())
+    if confirm:
+        return {done: count}
+    note = "Nothing has changed. To go ahead, call again with confirm=true."
+    return {done: 0, "matching": count, "note": note}
