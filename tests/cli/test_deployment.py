@@ -68,6 +68,9 @@ def test_no_password_is_shown(cli):
         (["--db", f"host=127.0.0.1 password={SECRET}", "migrate"], 2),
         (["--app", url, "stats"], 2),
         ([url, "stats"], 2),
+        (["stats", url], 2),
+        (["--db", url.replace("://", ":/"), "stats"], 2),
+        (["--db", url.partition("://")[2], "migrate"], 2),
     ]:
         assert SECRET not in cli(*words, code=code).output
 

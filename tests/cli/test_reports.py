@@ -174,3 +174,13 @@ def test_replay_of_a_step_gets_its_parents_results(cli, runtime, drain):
     assert "until all its parents" in cli("replay", step.id, code=2).stderr
     drain()
     assert json.loads(cli("replay", step.id).stdout) == 42
+
+
+def test_passwords_in_a_jobs_text_are_masked(cli, runtime, drain):
+    id = runtime.tasks.submit(jobs.fail, "no redis://:hunter2@cache", max_attempts=1).id
+    drain()
+    reports = [cli("list"), cli("failures"), cli("status", id), cli("explain", id)]
+    for report in [*reports, cli("result", id, code=1)]:
+        assert "redis://:***@cache" in report.output
+        assert "hunter2" not in report.output
+    assert "hunter2" in cli.json("status", id)["arguments"]

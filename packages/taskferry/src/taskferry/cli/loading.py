@@ -62,7 +62,8 @@ def _load(directory: str, app: str | None, db: str | None, allow: tuple[str, ...
         runtime = _import_app(app)
     elif db and "://" in db:
         runtime = Taskferry.from_url(db)
-    elif db and re.search(r"(^|\s)(host|dbname|user|password)\s*=", db):
+    elif db and re.search(r"(^|\s)(host|dbname|user|password)\s*=|:.*@", db):
+        # Taken for a path, it would be quoted in errors, password and all.
         raise ConfigError("--db takes a path or a URL, such as postgresql://user@host/name.")
     else:
         runtime = Taskferry.local(db or "taskferry.db")

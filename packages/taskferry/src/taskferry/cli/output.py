@@ -13,6 +13,7 @@ import msgspec
 from taskferry.cli.plain import one_line, plain
 from taskferry.model.job import Outcome
 from taskferry.model.state import State
+from taskferry.model.text import redact
 
 _COLOURS = {
     "running": "cyan",
@@ -113,7 +114,9 @@ def fields(pairs: Mapping[str, object]) -> str:
 def cell(value: object) -> str:
     if isinstance(value, datetime):
         return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
-    return f"{value:,}" if type(value) is int else "-" if value is None else one_line(value)
+    if type(value) is int:
+        return f"{value:,}"
+    return "-" if value is None else one_line(redact(str(value)))
 
 
 def _coloured(value: object, text: str) -> str:

@@ -8,7 +8,7 @@ import click
 from taskferry.cli.context import runtime_options
 from taskferry.cli.exits import Exit, exit_for
 from taskferry.cli.plain import plain
-from taskferry.model.errors import ConfigError, TaskferryError, suggestion
+from taskferry.model.errors import ConfigError, JobFailed, TaskferryError, suggestion
 from taskferry.model.text import redact
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class _Root(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
             hint = suggestion(args[0], self.list_commands(ctx))
-            ctx.fail(f"No such command {redact(args[0])!r}. {hint}")
+            ctx.fail(f"No such command {args[0]!r}. {hint}")
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -79,8 +79,13 @@ class _Root(click.Group):
             if hint := _NEEDLESS.get(name):
                 ctx.fail(f"Leave out {name}: {hint}.")
             raise
+        except click.UsageError as error:
+            if (text := redact(error.format_message())) != error.format_message():
+                raise click.UsageError(text, error.ctx) from None
+            raise
         except TaskferryError as error:
-            click.echo(f"Error: {plain(error)}", err=True)
+            text = redact(str(error)) if isinstance(error, JobFailed) else str(error)
+            click.echo(f"Error: {plain(text)}", err=True)
             ctx.exit(exit_for(error))
         except KeyboardInterrupt:
             ctx.exit(Exit.INTERRUPTED)

@@ -15,6 +15,7 @@ from taskferry.model.durations import seconds
 from taskferry.model.errors import WaitTimeout
 from taskferry.model.job import Job
 from taskferry.model.state import State
+from taskferry.model.text import redact
 
 
 @click.command()
@@ -56,7 +57,7 @@ def status(runtime: Runtime, id: str, as_json: bool) -> None:
         rows = [(a.number, a.outcome, a.started_at, a.worker, a.error) for a in job.attempts]
         click.echo("\n" + output.table(["attempt", "outcome", "started", "worker", "error"], rows))
     if job.error:
-        say(f"\n{job.error.traceback.rstrip() or job.error}")
+        say(redact(f"\n{job.error.traceback.rstrip() or job.error}"))
 
 
 def _progress(job: Job) -> str | None:
@@ -155,7 +156,7 @@ def explain(runtime: Runtime, id: str, as_json: bool) -> None:
     if as_json:
         say_json({"id": id, "state": runtime.get(id).status(), "reasons": reasons.split("\n")})
     else:
-        say(reasons)
+        say(redact(reasons))
 
 
 @click.command()
