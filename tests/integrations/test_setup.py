@@ -152,3 +152,40 @@ def test_a_broken_reporter_changes_no_outcome(tmp_path, caplog, stage, function)
         if record.name == "taskferry.integrations" and record.levelno == logging.WARNING
     ]
     assert len(complaints) == (stage != "swallow")
+
+
+COMMANDS = """
+import os, sys
+from taskferry import Taskferry, task
+from taskferry.cli.root import root
+from taskferry.integrations.rollbar import RollbarMiddleware
+from taskferry.integrations.sentry import SentryMiddleware
+
+@task(max_attempts=1)
+def charge(card):
+    raise ValueError("declined")
+
+sentry = SentryMiddleware(
+    traces_sample_rate=1, auto_enabling_integrations=False, shutdown_timeout=30
+)
+runtime = Taskferry.local(
+    middleware=[sentry, RollbarMiddleware(endpoint=os.environ["SINK"] + "/rollbar/")]
+)
+root(["--app", "__main__", *sys.argv[1:]], standalone_mode=False)
+runtime.worker().run(burst=True)
+"""
+
+
+def test_arguments_on_the_command_line_are_not_reported(tmp_path):
+    with Sink(tmp_path) as sink:
+        sink.python(COMMANDS, "submit", "charge", "4111-2222")
+    assert sink.sentry_spans
+    assert len(sink.sentry_events) == len(sink.rollbar_items) == 1
+    assert "4111-2222" not in "".join(sink.bodies)
+
+
+def test_a_canarys_staged_failure_is_not_reported(tmp_path):
+    with Sink(tmp_path) as sink:
+        done = sink.python(COMMANDS, "submit", "taskferry.run.canary:canary", "7")
+    assert "Canary 7 was delivered and retried" in done.stderr
+    assert sink.sentry_events == sink.rollbar_items == []

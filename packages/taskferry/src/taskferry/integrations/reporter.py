@@ -14,6 +14,7 @@ from taskferry.model.errors import ConfigError, JobExpired
 from taskferry.model.failure import Failure
 from taskferry.model.job import Outcome
 from taskferry.model.text import redact
+from taskferry.run.canary import CanaryRetry
 from taskferry.run.context import RunningJob
 from taskferry.run.middleware import Middleware, Submission
 from taskferry.run.runner import failure_of
@@ -49,8 +50,8 @@ def describe(job: RunningJob | Incident) -> dict[str, str | int]:
 
 
 def command_line() -> list[str]:
-    """In place of the one that SDKs send, where `--db` may hold a password."""
-    return [redact(word) for word in sys.argv]
+    """In place of the one that SDKs send, which may hold a password or a job's arguments."""
+    return sys.argv[:1]
 
 
 def span_attributes(subject: Submission | RunningJob | Incident) -> dict[str, str | int]:
@@ -176,7 +177,7 @@ def _is_the_tasks_fault(error: BaseException, job: RunningJob) -> bool:
     # arrives as an incident, and so do arguments that do not fit.
     if job.stop_requested or job.stop_noticed:
         return False
-    if isinstance(error, KeyboardInterrupt | GeneratorExit):
+    if isinstance(error, KeyboardInterrupt | GeneratorExit | CanaryRetry):
         return False
     return not failure_of(error, job).permanent
 
