@@ -105,3 +105,20 @@ def test_a_schedules_life(cli, runtime, drain):
 def test_a_bad_schedule_is_not_set(cli, runtime, words):
     cli("schedule", "set", "bad", f"{JOBS}:echo", *words, code=2)
     assert runtime.schedules.list() == []
+
+
+def test_a_repeated_filter_is_refused(cli, runtime):
+    runtime.tasks.submit(jobs.echo, queue="b")
+    assert "one value" in cli("cancel", "-q", "a", "-q", "b", "--yes", code=2).stderr
+    assert runtime.jobs.count(state="queued") == 1
+
+
+@pytest.mark.parametrize("command", ["list", "failures", "cancel", "requeue", "clear"])
+def test_a_mistyped_queue_is_pointed_out(cli, runtime, command):
+    runtime.tasks.submit(jobs.echo)
+    assert "Did you mean 'default'?" in cli(command, "--queue", "defualt").stderr
+
+
+def test_a_trailing_comma_is_passed_over_but_a_blank_state_is_not(cli, runtime):
+    assert cli.json("clear", "--state", "Failed, ") == {"deleted": 0}
+    cli("clear", "--state", ",", code=2)

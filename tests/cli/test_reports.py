@@ -184,3 +184,10 @@ def test_passwords_in_a_jobs_text_are_masked(cli, runtime, drain):
         assert "redis://:***@cache" in report.output
         assert "hunter2" not in report.output
     assert "hunter2" in cli.json("status", id)["arguments"]
+
+
+def test_a_page_of_json_says_that_there_are_more(cli, runtime):
+    *_, newest = runtime.tasks.map(jobs.echo, [1, 2])
+    page = cli("list", "--ids", "--json", "--limit", "1")
+    assert json.loads(page.stdout) == [newest.id]
+    assert "There are more" in page.stderr

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -24,7 +25,7 @@ _SYNONYMS = {
 
 def _split(values: Iterable[str]) -> list[str]:
     """The values of a repeatable option, which may also be separated by commas."""
-    return [name.strip() for each in values for name in each.split(",")]
+    return [name.strip() for each in values for name in each.rstrip(", ").split(",")]
 
 
 def _states(_: click.Context, __: click.Parameter, values: Iterable[str]) -> list[State] | None:
@@ -72,11 +73,19 @@ def queues_option(help: str) -> Decorator:
     )
 
 
+def _only(_: click.Context, __: click.Parameter, values: Sequence[str]) -> str | None:
+    # Click would keep the last, and the user would believe that both had been dealt with.
+    if len(values) > 1:
+        raise click.BadParameter("It takes one value. Run the command once for each.")
+    return values[0] if values else None
+
+
+_filter = partial(click.option, multiple=True, callback=_only)
 filters: Decorator = stacked(
-    click.option("--queue", "-q", metavar="NAME", help="Only jobs on this queue."),
-    click.option("--task", metavar="MODULE:NAME", help="Only jobs of this task."),
-    click.option("--group", metavar="NAME", help="Only this group, map or workflow."),
-    click.option("--error", metavar="TYPE", help="Only jobs whose last error has this type."),
+    _filter("--queue", "-q", metavar="NAME", help="Only jobs on this queue."),
+    _filter("--task", metavar="MODULE:NAME", help="Only jobs of this task."),
+    _filter("--group", metavar="NAME", help="Only this group, map or workflow."),
+    _filter("--error", metavar="TYPE", help="Only jobs whose last error has this type."),
     backend_option,
 )
 

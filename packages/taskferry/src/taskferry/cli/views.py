@@ -13,7 +13,7 @@ from taskferry.cli import output
 from taskferry.cli.plain import one_line
 from taskferry.client.runtime import Runtime
 from taskferry.model.durations import Duration, seconds
-from taskferry.model.errors import BackendError, InvalidOption
+from taskferry.model.errors import BackendError, InvalidOption, suggestion
 from taskferry.model.reports import Stats, WorkerInfo
 from taskferry.model.state import State
 
@@ -80,6 +80,15 @@ def summary(runtime: Runtime) -> dict[str, object]:
         "exact_for_24_hours": all(each.exact for each in day),
         "typical_wait_in_seconds": round(sorted(waits)[len(waits) // 2], 3) if waits else None,
     }
+
+
+def note_unknown_queue(runtime: Runtime, queue: str | None, backend: str | None) -> None:
+    """A mistyped name must not pass for a queue with nothing wrong."""
+    if queue is None:
+        return
+    known = runtime.jobs.stats(backend).queues
+    if known and queue.strip() not in known:
+        output.note(f"Queue {queue.strip()!r} has no jobs. {suggestion(queue, known)}")
 
 
 def queue_table(stats: Stats, oldest_ready: dict[str, float] | None = None) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from taskferry.cli import options
+from taskferry.cli import options, views
 from taskferry.cli.context import backend_option, pass_runtime, stacked
 from taskferry.cli.exits import Exit
 from taskferry.cli.output import counted, json_option, note, say, say_json
@@ -31,7 +31,7 @@ def cancel(runtime: Runtime, ids: Sequence[str], yes: bool, as_json: bool, **fil
     """Cancel jobs, by id or by filter. Running ones are stopped."""
     ids = _complete(runtime, ids)
     if not ids or any(value is not None for value in filters.values()):
-        _, count = _confirmed("Cancel", runtime.jobs.cancel, ids, filters, yes)
+        _, count = _confirmed(runtime, "Cancel", runtime.jobs.cancel, ids, filters, yes)
         _report("cancelled", count, as_json)
         return
     # Through handles, which also reach an engine that has no store.
@@ -61,7 +61,7 @@ def requeue(runtime: Runtime, ids: Sequence[str], yes: bool, as_json: bool, **fi
     They get a fresh set of attempts. A filter without --state means failed jobs.
     """
     ids = _complete(runtime, ids)
-    _, count = _confirmed("Requeue", runtime.jobs.requeue, ids, filters, yes or bool(ids))
+    _, count = _confirmed(runtime, "Requeue", runtime.jobs.requeue, ids, filters, yes or bool(ids))
     if count < len(ids):
         note(f"Left {counted(len(ids) - count)}: only failed, cancelled and expired ones qualify.")
     _report("requeued", count, as_json, wanted=len(ids))
@@ -74,7 +74,7 @@ def requeue(runtime: Runtime, ids: Sequence[str], yes: bool, as_json: bool, **fi
 def clear(runtime: Runtime, ids: Sequence[str], yes: bool, as_json: bool, **filters: Any) -> None:
     """Delete finished jobs: those chosen, or all of them."""
     ids = _complete(runtime, ids)
-    matching, count = _confirmed("Delete", runtime.jobs.clear, ids, filters, yes)
+    matching, count = _confirmed(runtime, "Delete", runtime.jobs.clear, ids, filters, yes)
     if (kept := max(len(ids), matching) - count) > 0:
         note(f"Kept {counted(kept)}: unfinished, or still needed by a workflow or hook.")
     _report("deleted", count, as_json, wanted=len(ids))
@@ -85,11 +85,17 @@ def _complete(runtime: Runtime, ids: Sequence[str]) -> list[str]:
 
 
 def _confirmed(
-    verb: str, change: Callable[..., int], ids: Sequence[str], filters: dict[str, Any], yes: bool
+    runtime: Runtime,
+    verb: str,
+    change: Callable[..., int],
+    ids: Sequence[str],
+    filters: dict[str, Any],
+    yes: bool,
 ) -> tuple[int, int]:
     """Ask, and make the change. Return how many jobs matched, and how many changed."""
     matching = change(*ids, dry_run=True, **filters)
     if not matching:
+        views.note_unknown_queue(runtime, filters["queue"], filters["backend"])
         return 0, 0
     if not yes:
         if not sys.stdin.isatty():
@@ -118,8 +124,7 @@ def pause(runtime: Runtime, queue: str, backend: str | None, as_json: bool) -> N
     """Stop workers taking jobs from a queue. Running jobs go on."""
     changed = runtime.jobs.pause(queue, backend)
     _report_queue(queue, "paused", changed, as_json)
-    if queue.strip() not in (known := runtime.jobs.stats(backend).queues) and known:
-        note(f"That queue has no jobs. {suggestion(queue, known)}")
+    views.note_unknown_queue(runtime, queue, backend)
 
 
 @click.command()

@@ -110,9 +110,9 @@ def list_jobs(
     found = runtime.jobs.list(limit=limit + 1, after=after, **filters)
     jobs = found[:limit]
     if as_json:
-        say_json([job.as_dict() for job in jobs])
+        say_json([job.id if only_ids else job.as_dict() for job in jobs])
     elif not jobs:
-        note("No jobs.")
+        _note_nothing(runtime, "jobs", filters)
     elif only_ids:
         say("\n".join(job.id for job in jobs))
     else:
@@ -121,8 +121,13 @@ def list_jobs(
             for job in jobs
         ]
         click.echo(output.table(["id", "state", "queue", "task", "submitted", "note"], rows))
-    if len(found) > limit and not as_json:
+    if len(found) > limit:
         note(f"There are more. Raise --limit, or add --after {jobs[-1].id}")
+
+
+def _note_nothing(runtime: Runtime, what: str, filters: dict[str, Any]) -> None:
+    note(f"No {what} match." if any(filters.values()) else f"No {what}.")
+    views.note_unknown_queue(runtime, filters["queue"], filters["backend"])
 
 
 def _remark(job: Job) -> str:
@@ -169,7 +174,7 @@ def failures(runtime: Runtime, as_json: bool, **filters: Any) -> None:
     if as_json:
         say_json(groups)
     elif not groups:
-        note("No failed jobs.")
+        _note_nothing(runtime, "failed jobs", filters)
     else:
         rows = [
             (g.count, g.task, g.latest_id, output.ago(g.latest_at), f"{g.type}: {g.message}")
