@@ -133,7 +133,9 @@ def test_dramatiqs_worker_carries_a_canary(shell, redis_server):
     assert verdicts(shell.json("doctor", "--live", "--timeout=80"))["canary dq/mail"] == "ok"
 
 
-@pytest.mark.parametrize("words", ["stats", "submit a:b", "--allow a worker --burst --processes 0"])
+@pytest.mark.parametrize(
+    "words", ["stats", "submit a:b", "--allow os worker --burst --processes 0"]
+)
 def test_everyday_commands_import_little(shell, runtime, words):
     command = [sys.executable, "-X", "importtime", "-m", "taskferry", *words.split()]
     done = subprocess.run(command, cwd=shell.folder, env=shell.env, capture_output=True, text=True)

@@ -101,3 +101,12 @@ class TestReload:
         family = psutil.Process(watcher.pid).children(recursive=True)
         watcher.kill()
         until(lambda: all(is_gone(each.pid) for each in family))
+
+
+def test_a_worker_in_the_wrong_folder_fails_no_job(shell, runtime):
+    job = runtime.tasks.submit(jobs.echo)
+    assert "no module 'chores'" in shell.run("--allow", "chores", "worker", code=2).stderr
+    assert "module chores: It is allowed" in shell.run("--allow", "chores", "doctor", code=1).stdout
+    assert job.status() == "queued"
+    shell.run("--allow", "tests/cli/jobs.py", "worker", "--burst", "--processes", "0")
+    assert job.status() == "succeeded"

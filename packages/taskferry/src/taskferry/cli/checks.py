@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from taskferry.cli.loading import missing_file
+from taskferry.cli.loading import missing_file, missing_modules
 from taskferry.cli.output import counted
 from taskferry.client.destination import Destination
 from taskferry.client.runtime import Runtime
@@ -82,6 +82,9 @@ def examine(runtime: Runtime, backends: Sequence[Destination]) -> Iterator[Findi
     else:
         text = "A worker with these options could run no task. Give --app or --allow."
         yield Finding(Verdict.WARNING, "config", text)
+    for name in missing_modules(runtime):
+        text = "It is allowed, but is not in this folder or on Python's path."
+        yield Finding(Verdict.WARNING, f"module {name}", text)
     for target in tasks:
         try:
             route(runtime, target)

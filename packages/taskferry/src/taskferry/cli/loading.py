@@ -1,6 +1,7 @@
 """From --app, --db and --allow to a runtime, here and in a worker's children."""
 
 import importlib
+import importlib.util
 import os
 import re
 import sys
@@ -11,7 +12,7 @@ from operator import attrgetter
 from taskferry.client.destination import Destination
 from taskferry.client.runtime import Runtime, Taskferry
 from taskferry.model.errors import ConfigError, TaskferryError
-from taskferry.model.names import is_missing
+from taskferry.model.names import is_missing, loaded_module
 from taskferry.model.text import redact
 from taskferry.run.registry import FunctionRegistry
 from taskferry.store.sqlite import SQLite
@@ -29,7 +30,7 @@ def load_runtime(
             "Give --app (TASKFERRY_APP) or --db (TASKFERRY_DB), not both: "
             "an app's runtime names its own database."
         )
-    modules = tuple(name for each in allow for name in each.replace(",", " ").split())
+    modules = tuple(module_path(name) for each in allow for name in each.replace(",", " ").split())
     return _load(os.getcwd(), app and app.strip(), db and db.strip(), modules)
 
 
@@ -53,6 +54,19 @@ def missing_file(backend: Destination) -> str | None:
     dialect = backend.setup.store and backend.setup.store.dialect
     absent = isinstance(dialect, SQLite) and not os.path.exists(dialect.path)
     return dialect.location if dialect and absent else None
+
+
+def missing_modules(runtime: Runtime) -> list[str]:
+    """The allowed modules that cannot be found from here."""
+
+    def exists(name: str) -> bool:
+        try:
+            return bool(loaded_module(name) or importlib.util.find_spec(name))
+        except Exception as error:
+            # A parent package that fails to import is for each job to report.
+            return not is_missing(name, error)
+
+    return [name for name in runtime.registry.allowed_modules if not exists(name)]
 
 
 def _load(directory: str, app: str | None, db: str | None, allow: tuple[str, ...]) -> Runtime:

@@ -1,6 +1,7 @@
 """Starting the worker that a backend needs. Children import this, so it loads no click."""
 
 import logging
+import os
 import pickle
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 
 from taskferry import system
 from taskferry.backend import Launch
+from taskferry.cli.loading import missing_modules
 from taskferry.cli.plain import plain
 from taskferry.client.runtime import Runtime
 from taskferry.model.durations import Duration, seconds
@@ -61,11 +63,7 @@ def run_worker(
                 grace=None if grace is None else seconds(grace, "grace"),
             )
         )
-    if not (runtime.registry.allowed_modules or runtime.registry.tasks()):
-        raise ConfigError(
-            "This worker could run no task, and would fail every job. Before `worker`, give "
-            "--allow MODULE, or an --app that imports your @task functions."
-        )
+    _require_tasks(runtime)
     processes = system.cpu_count() if processes is None else processes
     options = ours | _given(threads=threads, grace=grace)
     worker = runtime.worker(names, processes, backend=backend, **options)
@@ -81,6 +79,20 @@ def run_worker(
     )
     worker.run(burst=burst, once=once)
     return 0
+
+
+def _require_tasks(runtime: Runtime) -> None:
+    if runtime.registry.tasks():
+        return
+    missing = missing_modules(runtime)
+    if len(missing) == len(runtime.registry.allowed_modules):
+        remedy = (
+            f"There is no module {missing[0]!r} in {os.getcwd()} or on Python's path."
+            if missing
+            else "Before `worker`, give --allow MODULE, or an --app that imports your @task "
+            "functions."
+        )
+        raise ConfigError(f"This worker could run no task, and would fail every job. {remedy}")
 
 
 def _given(**options: object) -> dict[str, Any]:
