@@ -191,3 +191,18 @@ def test_a_page_of_json_says_that_there_are_more(cli, runtime):
     page = cli("list", "--ids", "--json", "--limit", "1")
     assert json.loads(page.stdout) == [newest.id]
     assert "There are more" in page.stderr
+
+
+@pytest.mark.parametrize("command", ["status", "explain", "result"])
+def test_a_groups_id_is_told_from_a_missing_job(cli, runtime, command):
+    group = runtime.tasks.map(jobs.echo, [1, 2])
+    assert "list --group" in cli(command, group.id, code=3).stderr
+
+
+def test_a_replays_traceback_starts_in_the_task(cli, runtime):
+    error = cli("replay", runtime.tasks.submit(jobs.fail).id, code=1).stderr
+    assert error.count('File "') == 1
+
+
+def test_another_queues_word_for_a_command_leads_to_ours(cli):
+    assert "taskferry requeue" in cli("retry", code=2).stderr

@@ -33,6 +33,7 @@ _NEEDLESS = {
         ["--show-params", "--show-result", "--show-executions"], "status always shows that"
     ),
 }
+_OTHER_WORDS = {"retry": "requeue", "delete": "clear", "purge": "clear", "help": "--help"}
 
 
 def _plugins() -> "EntryPoints":
@@ -67,6 +68,8 @@ class _Root(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
             hint = suggestion(args[0], self.list_commands(ctx))
+            if ours := _OTHER_WORDS.get(args[0]):
+                hint = f"Use `taskferry {ours}`."
             ctx.fail(f"No such command {args[0]!r}. {hint}")
         return super().resolve_command(ctx, args)
 

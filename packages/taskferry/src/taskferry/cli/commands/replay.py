@@ -1,7 +1,6 @@
 """`taskferry replay`."""
 
 import sys
-import traceback
 from contextlib import ExitStack, redirect_stdout
 from types import CoroutineType
 from typing import Any
@@ -13,6 +12,7 @@ from taskferry.cli.exits import Exit
 from taskferry.cli.output import json_option, note, say_value
 from taskferry.client.runtime import Runtime
 from taskferry.model.claim import Amendment
+from taskferry.model.failure import Failure
 from taskferry.run.context import RunningJob, Site
 from taskferry.run.runner import Runner
 from taskferry.store import diagnosis
@@ -55,10 +55,11 @@ def _run(runner: Runner, job: RunningJob, debug: bool) -> Any:
         # A worker would fail the job if its result could not be stored.
         runner.pack(job, value)
     except (Exception, SystemExit) as error:
-        note("".join(traceback.format_exception(error)).rstrip())
+        trace = error.__traceback__ and error.__traceback__.tb_next
+        note(Failure.of(error.with_traceback(trace)).traceback.rstrip())
         if debug:
             import pdb
 
-            pdb.post_mortem(error.__traceback__)
+            pdb.post_mortem(trace)
         sys.exit(Exit.FAILED)
     return value

@@ -12,7 +12,7 @@ from taskferry.cli.output import json_option, note, say, say_json
 from taskferry.client.jobs import MOST_FAILURES
 from taskferry.client.runtime import Runtime
 from taskferry.model.durations import seconds
-from taskferry.model.errors import WaitTimeout
+from taskferry.model.errors import JobNotFound, WaitTimeout
 from taskferry.model.job import Job
 from taskferry.model.state import State
 from taskferry.model.text import redact
@@ -24,7 +24,7 @@ from taskferry.model.text import redact
 @pass_runtime
 def status(runtime: Runtime, id: str, as_json: bool) -> None:
     """Show a job, with its arguments, result and attempts."""
-    job = runtime.get(runtime.jobs.complete(id)).info()
+    job = _job(runtime, id)
     stored = runtime.backends.locate(job.id).setup.store
     arguments, value = runtime.jobs.preview(job) if stored else (None, None)
     if as_json:
@@ -60,6 +60,18 @@ def status(runtime: Runtime, id: str, as_json: bool) -> None:
         say(redact(f"\n{job.error.traceback.rstrip() or job.error}"))
 
 
+def _job(runtime: Runtime, id: str) -> Job:
+    try:
+        return runtime.get(runtime.jobs.complete(id)).info()
+    except JobNotFound:
+        # `submit --from` prints a group's id where `submit` prints a job's.
+        if id.strip() and runtime.backends.stored and runtime.jobs.list(group=id, limit=1):
+            raise JobNotFound(
+                f"{id!r} is a group, not a job. Use `list --group` or `result --group`."
+            ) from None
+        raise
+
+
 def _progress(job: Job) -> str | None:
     if job.progress is None:
         return None
@@ -83,7 +95,7 @@ def result(
         if group:
             values = runtime.group(id).results(patience)
         else:
-            id = runtime.jobs.complete(id)
+            id = _job(runtime, id).id
             values = [runtime.get(id).result(patience)]
     except WaitTimeout:
         why = f"list --group {id}" if group else f"explain {id}"
@@ -156,10 +168,10 @@ def stats(runtime: Runtime, backend: str | None, as_json: bool) -> None:
 @pass_runtime
 def explain(runtime: Runtime, id: str, as_json: bool) -> None:
     """Say why a job is not running, and what would move it."""
-    id = runtime.jobs.complete(id)
-    reasons = runtime.jobs.explain(id)
+    job = _job(runtime, id)
+    reasons = runtime.jobs.explain(job)
     if as_json:
-        say_json({"id": id, "state": runtime.get(id).status(), "reasons": reasons.split("\n")})
+        say_json({"id": job.id, "state": job.state, "reasons": reasons.split("\n")})
     else:
         say(redact(reasons))
 
