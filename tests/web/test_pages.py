@@ -2,9 +2,11 @@
 
 import html
 import re
+from datetime import UTC, datetime
 
 import pytest
 from taskferry import Retry, State, Taskferry, Workflow, current_job, task
+from taskferry.model.reports import WorkerInfo
 from taskferry.store import selection
 
 from tests.support.servers import free_port
@@ -207,3 +209,20 @@ def test_a_backend_without_state_beside_a_store_is_noted(tmp_path):
     backends = {"dq": BACKEND, "local": {"factory": "sqlite", "path": tmp_path / "jobs.db"}}
     with Taskferry.from_mapping({"backends": backends, "defaults": {"task": "dq"}}) as runtime:
         assert "dq has no store and lacks the STATE" in text_of(client_of(runtime).get("/jobs"))
+
+
+def test_ordinary_text_is_not_spelled_out(tmp_path):
+    message = "5\u00a0€ for \U0001f468\u200d\U0001f3a8\r\nnext line"
+    with Taskferry.local(tmp_path / "jobs.db") as runtime:
+        fail.submit(runtime, message)
+        runtime.worker().run(burst=True)
+        assert message in client_of(runtime).get("/failures").text
+
+
+def test_memory_is_in_the_megabytes_of_max_memory(tmp_path, monkeypatch):
+    with Taskferry.local(tmp_path / "jobs.db") as runtime:
+        times = dict.fromkeys(["started_at", "heartbeat_at"], datetime.now(UTC))
+        who = {"id": "w", "host": "h", "pid": 1, "queues": None, "alive": True}
+        worker = WorkerInfo(**who, **times, slots=1, running=(), memory=500 * 2**20)
+        monkeypatch.setattr(type(runtime.workers), "list", lambda _: [worker])
+        assert "500 MB" in text_of(client_of(runtime).get("/workers"))

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from taskferry import Runtime, State
-
-from taskferry_web.rendering import spelled_out
+from taskferry.cli import plain
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
@@ -54,7 +53,7 @@ def _gauge(name: str, meaning: str, samples: Iterable[tuple[Mapping[str, str], f
     lines = [f"# HELP taskferry_{name} {meaning}\n# TYPE taskferry_{name} gauge\n"]
     for labels, value in samples:
         pairs = ",".join(
-            f'{label}="{spelled_out(text).translate(_ESCAPES)}"' for label, text in labels.items()
+            f'{label}="{plain(text).translate(_ESCAPES)}"' for label, text in labels.items()
         )
         lines.append(f"taskferry_{name}{'{' + pairs + '}' if pairs else ''} {value}\n")
     return "".join(lines)

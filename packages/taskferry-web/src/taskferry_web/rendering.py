@@ -8,6 +8,7 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from taskferry import Capability, Runtime, State
+from taskferry.cli import plain
 from taskferry.model.text import redact
 
 _SPANS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
@@ -61,14 +62,7 @@ def url(request: Request, path: str, /, **query: object) -> str:
 def _visible(value: object) -> object:
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
-    return spelled_out(redact(value))
-
-
-def spelled_out(text: str) -> str:
-    """The text, with escapes for the characters that could hide or reorder it."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+    return plain(redact(value))
 
 
 def number(value: float) -> str:

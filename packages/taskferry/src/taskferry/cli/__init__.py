@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from taskferry.cli.context import pass_runtime, runtime_options
+    from taskferry.cli.escaping import plain
     from taskferry.cli.loading import load_runtime, require_database
     from taskferry.cli.orders import full_name
     from taskferry.cli.parameters import Parameters
@@ -25,6 +26,7 @@ __all__ = [
     "memory",
     "monitor",
     "pass_runtime",
+    "plain",
     "require_database",
     "run_worker",
     "runtime_options",
@@ -38,6 +40,7 @@ _HOMES = {
     "memory": "views",
     "monitor": "views",
     "pass_runtime": "context",
+    "plain": "escaping",
     "require_database": "loading",
     "run_worker": "serving",
     "runtime_options": "context",

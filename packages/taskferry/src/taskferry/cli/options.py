@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from taskferry.cli.context import backend_option, stacked
-from taskferry.cli.plain import plain
+from taskferry.cli.escaping import plain
 from taskferry.model.errors import InvalidOption
 from taskferry.model.limit import Limit
 from taskferry.model.options import queue_name

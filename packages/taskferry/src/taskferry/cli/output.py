@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import click
 import msgspec
 
-from taskferry.cli.plain import one_line, plain
+from taskferry.cli.escaping import one_line, plain
 from taskferry.model.job import Outcome
 from taskferry.model.state import State
 from taskferry.model.text import redact

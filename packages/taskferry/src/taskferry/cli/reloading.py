@@ -5,8 +5,8 @@ import threading
 from typing import Any
 
 from taskferry import launcher
+from taskferry.cli.escaping import plain
 from taskferry.cli.loading import load_runtime
-from taskferry.cli.plain import plain
 from taskferry.cli.serving import run_worker
 from taskferry.model.errors import ConfigError, TaskferryError
 

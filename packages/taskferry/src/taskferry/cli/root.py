@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from taskferry.cli.context import runtime_options
+from taskferry.cli.escaping import plain
 from taskferry.cli.exits import Exit, exit_for
-from taskferry.cli.plain import plain
 from taskferry.model.errors import ConfigError, JobFailed, TaskferryError, suggestion
 from taskferry.model.text import redact
 

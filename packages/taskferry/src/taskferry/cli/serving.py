@@ -9,8 +9,8 @@ from typing import Any
 
 from taskferry import system
 from taskferry.backend import Launch
+from taskferry.cli.escaping import plain
 from taskferry.cli.loading import missing_modules
-from taskferry.cli.plain import plain
 from taskferry.client.runtime import Runtime
 from taskferry.model.durations import Duration, seconds
 from taskferry.model.errors import ConfigError

@@ -10,7 +10,7 @@ import click
 from msgspec import Struct
 
 from taskferry.cli import output
-from taskferry.cli.plain import one_line
+from taskferry.cli.escaping import one_line
 from taskferry.client.runtime import Runtime
 from taskferry.model.durations import Duration, seconds
 from taskferry.model.errors import BackendError, InvalidOption, suggestion

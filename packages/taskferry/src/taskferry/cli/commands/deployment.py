@@ -9,11 +9,11 @@ import click
 from taskferry.cli import checks, output
 from taskferry.cli.checks import Finding, Verdict
 from taskferry.cli.context import backend_option, current_runtime
+from taskferry.cli.escaping import plain
 from taskferry.cli.exits import Exit
 from taskferry.cli.loading import missing_file
 from taskferry.cli.options import queues_option
 from taskferry.cli.output import json_option, say, say_json
-from taskferry.cli.plain import plain
 from taskferry.client.destination import Destination
 from taskferry.client.runtime import Runtime
 from taskferry.model.capability import Capability

@@ -1,4 +1,4 @@
-"""Text that a terminal will show, and not obey."""
+"""Text that a terminal or a browser will show, and not obey."""
 
 import re
 
