@@ -32,7 +32,7 @@ def test_migrate_postgres(cli, postgres_url):
     assert "migrate" in cli(*db, "stats", code=5).stderr
     assert [cli.json(*db, "migrate")["changed"] for _ in range(2)] == [True, False]
     id = cli.json(*db, "submit", f"{JOBS}:double", "2")["id"]
-    assert "0 job(s) ahead" in cli(*db, "explain", id[:12]).stdout
+    assert "0 jobs ahead" in cli(*db, "explain", id[:12]).stdout
     assert cli.json(*db, "replay", id) == 4
     assert cli.json(*db, "failures") == []
 

@@ -101,7 +101,7 @@ class TestExplain:
         _, second = runtime.tasks.map(jobs.echo, [1, 2], queue="mail")
         cli("pause", "mail")
         assert cli.json("explain", second.id)["reasons"] == [
-            "It is ready, with 1 job(s) ahead of it on queue 'mail'.",
+            "It is ready, with 1 job ahead of it on queue 'mail'.",
             "Queue 'mail' is paused. Resume it to let its jobs run.",
             "No worker is serving queue 'mail'. Start one.",
         ]
@@ -130,13 +130,13 @@ class TestExplain:
         first, second = runtime.tasks.map(jobs.hold, [str(gate)] * 2, limit=limit)
         until(lambda: first.status() == "running")
         assert "is running on worker" in why(first)
-        assert "the limit 'api', which allows 1 at once" in why(second)
+        assert "the limit 'api' (1 at once), which has 1 job running" in why(second)
         assert "Every slot" in why(runtime.tasks.submit(jobs.echo))
 
     def test_a_rate(self, why, runtime, serve):
         serve()
         _, second = runtime.tasks.map(jobs.echo, [1, 2], limit=Limit("api", rate="1/h"))
-        until(lambda: "a rate of 1/h" in why(second))
+        until(lambda: "(a rate of 1/h), which will allow another in " in why(second))
 
     def test_a_lost_worker(self, why, runtime):
         handle = runtime.tasks.submit(jobs.echo)

@@ -307,3 +307,11 @@ def test_submit_many_refuses_what_is_not_a_pair_of_args_and_kwargs(runtime, call
     with pytest.raises(InvalidArguments, match="Call 1 must be a pair"):
         runtime.tasks.submit_many(tasks.echo, [(("log",), None), call])
     assert runtime.jobs.count() == 0
+
+
+@pytest.mark.parametrize(
+    "text", ["2030-01-31 09:00 UTC", " 2030-01-31t09:00z", "2030-01-31 10:00 +01:00"]
+)
+def test_spellings_of_a_moment(runtime, text):
+    job = runtime.tasks.submit(jobs.add, 1, run_at=text).info()
+    assert job.run_at == dt.datetime(2030, 1, 31, 9, tzinfo=dt.UTC)

@@ -53,7 +53,7 @@ class Address:
     def explain(self, error: psycopg.Error, remedy: str = "") -> BackendError:
         # The primary message only: the detail may quote a job's arguments.
         cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
-        message = f"Cannot use {self.location}: {cause}."
+        message = f"Cannot use {self.location}: {cause}{'.' * (not cause.endswith('?'))}"
         if isinstance(error, errors.UniqueViolation | errors.DeadlockDetected):
             return Conflict(f"{message} Nothing was written. Try again in a new transaction.")
         if isinstance(error, errors.UndefinedTable):

@@ -9,9 +9,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from taskferry import Capability, Runtime, State
 from taskferry.cli import plain
+from taskferry.model.durations import span
 from taskferry.model.text import redact
-
-_SPANS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
 
 
 class Renderer:
@@ -26,7 +25,7 @@ class Renderer:
             auto_reload=False,
         )
         self._templates.filters.update(
-            number=number, compact=compact, duration=duration, relative=relative
+            number=number, compact=compact, duration=span, relative=relative
         )
         self._templates.globals.update(
             State=State,
@@ -76,18 +75,8 @@ def compact(value: float) -> str:
     return number(value)
 
 
-def duration(seconds: float) -> str:
-    for large, large_unit, small, small_unit in _SPANS:
-        whole, rest = divmod(round(seconds), large)
-        if whole:
-            return f"{whole}{large_unit}" + (f" {rest // small}{small_unit}" * (rest >= small))
-    if seconds >= 1:
-        return f"{round(seconds, 1 if seconds < 10 else 0):g}s"
-    return f"{round(seconds * 1000, 1 if seconds < 0.01 else 0):g}ms"
-
-
 def relative(moment: datetime) -> str:
     age = int((datetime.now(UTC) - moment).total_seconds())
     if not age:
         return "just now"
-    return f"{duration(age)} ago" if age > 0 else f"in {duration(-age)}"
+    return f"{span(age)} ago" if age > 0 else f"in {span(-age)}"

@@ -42,7 +42,7 @@ def _listed(request: HttpRequest, model: Any) -> int:
 
 def _asked(request: HttpRequest) -> set[str]:
     """The request's parameters that no index answers."""
-    given = {key for key, value in request.GET.items() if value.strip()}
+    given = {key for key in request.GET if request.GET.get(key, "").strip()}
     return given - {"queue", "state", Reach.parameter_name, PAGE_VAR}
 
 

@@ -7,12 +7,12 @@ from enum import StrEnum
 from msgspec import Struct
 
 from taskferry.cli.loading import missing_file, missing_modules
-from taskferry.cli.output import counted
 from taskferry.client.destination import Destination
 from taskferry.client.runtime import Runtime
 from taskferry.model.capability import Capability
 from taskferry.model.errors import TaskferryError
 from taskferry.model.state import State
+from taskferry.model.text import counted
 from taskferry.run.target import Target
 from taskferry.run.task import Task
 

@@ -11,6 +11,7 @@ import click
 import msgspec
 
 from taskferry.cli.escaping import one_line, plain
+from taskferry.model.durations import span
 from taskferry.model.job import Outcome
 from taskferry.model.state import State
 from taskferry.model.text import redact
@@ -124,22 +125,10 @@ def _coloured(value: object, text: str) -> str:
     return click.style(text, fg=colour) if colour else text
 
 
-def counted(number: int, noun: str = "job") -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def span(seconds: float) -> str:
-    """A length of time, in its largest unit."""
-    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.0f}{unit}"
-    return f"{seconds:.0f}s" if seconds >= 1 else f"{max(seconds, 0) * 1000:.0f}ms"
-
-
 def ago(moment: datetime | None) -> str | None:
     if moment is None:
         return None
-    return f"{span(max((datetime.now(UTC) - moment).total_seconds(), 1))} ago"
+    return f"{span(max(round((datetime.now(UTC) - moment).total_seconds()), 1))} ago"
 
 
 def megabytes(size: int | None) -> str | None:

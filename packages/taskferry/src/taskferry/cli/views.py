@@ -12,7 +12,7 @@ from msgspec import Struct
 from taskferry.cli import output
 from taskferry.cli.escaping import one_line
 from taskferry.client.runtime import Runtime
-from taskferry.model.durations import Duration, seconds
+from taskferry.model.durations import Duration, seconds, span
 from taskferry.model.errors import BackendError, InvalidOption, suggestion
 from taskferry.model.reports import Stats, WorkerInfo
 from taskferry.model.state import State
@@ -99,7 +99,7 @@ def queue_table(stats: Stats, oldest_ready: dict[str, float] | None = None) -> s
     for queue in stats.queue_names:
         counts, age = stats.queues.get(queue, {}), (oldest_ready or {}).get(queue)
         notes = ["paused"] * (queue in stats.paused)
-        notes += [f"oldest {output.span(age)}"] if age else []
+        notes += [f"oldest {span(age)}"] if age else []
         numbers = [counts.get(state, 0) for state in states]
         rows.append([queue, *numbers, sum(numbers), ", ".join(notes)])
     if len(rows) != 1:

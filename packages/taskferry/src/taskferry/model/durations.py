@@ -23,6 +23,7 @@ _UNITS = {
     }.items()
     for spelling in spellings.split()
 }
+_SPANS = ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
 _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
 _PART = rf"({_NUMBER})\s*([a-z]+)[\s,]*"
 
@@ -57,12 +58,23 @@ def _parse(text: str) -> float:
     return sum(float(count) * _UNITS.get(unit, math.nan) for count, unit in re.findall(_PART, text))
 
 
+def span(seconds: float) -> str:
+    """A length of time in its two largest units, in a form that `seconds` reads."""
+    for large, large_unit, small, small_unit in _SPANS:
+        whole, rest = divmod(round(seconds), large)
+        if whole:
+            return f"{whole}{large_unit}" + (f" {rest // small}{small_unit}" * (rest >= small))
+    if seconds >= 1:
+        return f"{round(seconds, 1 if seconds < 10 else 0):g}s"
+    return f"{round(seconds * 1000, 1 if seconds < 0.01 else 0):g}ms"
+
+
 def timestamp(value: object, name: str) -> float:
     """Read an aware datetime, or ISO 8601 text with an offset, as seconds since the epoch."""
     moment = value
     if isinstance(value, str):
         try:
-            moment = datetime.fromisoformat(value.strip().upper())
+            moment = datetime.fromisoformat(re.sub(r"\s*UTC$", "Z", value.strip().upper()))
         except ValueError:
             moment = None
     if not isinstance(moment, datetime):
@@ -72,8 +84,8 @@ def timestamp(value: object, name: str) -> float:
         )
     if moment.utcoffset() is None:
         raise InvalidOption(
-            f"{name}={value!r} has no time zone, so it could mean several moments. "
-            "Add one, such as tzinfo=datetime.UTC or a trailing 'Z'."
+            f"{name}={value!r} has no time zone of its own, so it could mean several moments. "
+            "Add one, such as a trailing 'Z' or '+01:00', or tzinfo=datetime.UTC."
         )
     if not 1 < moment.year < 9999:
         raise InvalidOption(f"{name}={value!r} is outside the years 2 to 9998.")

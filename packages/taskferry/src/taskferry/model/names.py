@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import lru_cache
 from importlib import import_module
 from operator import attrgetter
 from types import ModuleType
@@ -42,11 +43,7 @@ def loaded_module(name: str) -> ModuleType | None:
 def task_name(task: object) -> str:
     """The name that stands for a `@task`, a function, "module:name" or "module.name"."""
     if isinstance(task, str):
-        given = task.strip()
-        module, _, name = given.partition(":") if ":" in given else given.rpartition(".")
-        parts = [*module.replace("-", "_").split("."), *name.replace(".<locals>", "").split(".")]
-        if len(given) > _LONGEST or not all(part.isidentifier() for part in parts):
-            raise TaskNotFound(f"{task!r:.200} is not a task name. Write 'module:function'.")
+        module, name = _split(task)
         return f"{module_name(module)}:{name}"
     if isinstance(declared := getattr(task, "__taskferry_name__", None), str):
         if not hasattr(type(task), "__taskferry_name__"):
@@ -63,6 +60,16 @@ def task_name(task: object) -> str:
             "Use a function defined at the top level of a module."
         )
     return qualified_name(task)
+
+
+@lru_cache(maxsize=1024)
+def _split(text: str) -> tuple[str, str]:
+    given = text.strip()
+    module, _, name = given.partition(":") if ":" in given else given.rpartition(".")
+    parts = [*module.replace("-", "_").split("."), *name.replace(".<locals>", "").split(".")]
+    if len(given) > _LONGEST or not all(part.isidentifier() for part in parts):
+        raise TaskNotFound(f"{text!r:.200} is not a task name. Write 'module:function'.")
+    return module, name
 
 
 def load_module(name: str) -> ModuleType:

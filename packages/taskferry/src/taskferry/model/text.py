@@ -25,6 +25,10 @@ def name(value: object, what: str) -> str:
     return value
 
 
+def counted(number: int, noun: str = "job") -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def redact(text: str) -> str:
     """Hide the passwords, tokens and keys in any URLs, headers or named values within `text`."""
     # The repeats are bounded, so that long text takes linear time.

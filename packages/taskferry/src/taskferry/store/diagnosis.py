@@ -6,12 +6,13 @@ from datetime import datetime
 
 from taskferry.model import ids
 from taskferry.model.claim import Claim
-from taskferry.model.durations import moment
+from taskferry.model.durations import moment, span
 from taskferry.model.errors import InvalidOption, JobNotFound
 from taskferry.model.job import Job
 from taskferry.model.policy import readable_policy
 from taskferry.model.reports import FailureGroup
 from taskferry.model.state import State
+from taskferry.model.text import counted
 from taskferry.store import claims, queues, records, workers
 from taskferry.store.dialect import Session
 
@@ -31,8 +32,7 @@ def _reasons(db: Session, job: Job, number: int) -> Iterator[str]:
         case State.SUCCEEDED:
             yield f"It succeeded at {_time(job.finished_at)}."
         case State.FAILED:
-            runs = f"{len(job.attempts)} attempt{'s' * (len(job.attempts) != 1)}"
-            yield f"It failed after {runs}, with {_error(job)}"
+            yield f"It failed after {counted(len(job.attempts), 'attempt')}, with {_error(job)}"
             yield "Requeue it to run it again."
         case State.CANCELLED:
             yield "It was cancelled. Requeue it to run it after all."
@@ -100,7 +100,7 @@ def _scheduled(db: Session, job: Job) -> Iterator[str]:
     assert job.run_at is not None
     if (left := job.run_at.timestamp() - db.now()) > 0:
         why = "backing off before a retry" if job.error else "delayed"
-        yield f"It is {why} until {_time(job.run_at)}, in {left:,.0f} s."
+        yield f"It is {why} until {_time(job.run_at)}, in {span(left)}."
     else:
         yield f"It has been due since {_time(job.run_at)}."
     if job.error:
@@ -119,10 +119,12 @@ def _held_back(db: Session, job: Job, number: int) -> str | None:
         return None
     caps = [f"{limit.concurrency} at once"] if limit.concurrency else []
     caps += [f"a rate of {limit.rate}"] if limit.rate else []
-    return (
-        f"It is held back by the limit {job.limit_key!r}, which allows {' and '.join(caps)}. "
-        f"{running} job(s) are running under it."
+    wake_at = db.value("SELECT wake_at FROM taskferry_limits WHERE name = ?", limit.key)
+    left = (wake_at or 0) - db.now()
+    status = (
+        f"will allow another in {span(left)}" if left > 0 else f"has {counted(running)} running"
     )
+    return f"It is held back by the limit {limit.key!r} ({' and '.join(caps)}), which {status}."
 
 
 def _in_line(db: Session, job: Job, number: int) -> str:
@@ -133,8 +135,8 @@ def _in_line(db: Session, job: Job, number: int) -> str:
         ) AS front WHERE priority > ? OR priority = ? AND id < ?""",
         *(job.queue, job.priority, job.priority, number),
     )
-    count = f"at least {_MOST_COUNTED:,}" if ahead >= _MOST_COUNTED else f"{ahead:,}"
-    return f"It is ready, with {count} job(s) ahead of it on queue {job.queue!r}."
+    count = "at least " * (ahead == _MOST_COUNTED) + counted(ahead)
+    return f"It is ready, with {count} ahead of it on queue {job.queue!r}."
 
 
 def _obstacles(db: Session, job: Job) -> Iterator[str]:
@@ -146,7 +148,7 @@ def _obstacles(db: Session, job: Job) -> Iterator[str]:
     if not serving:
         yield f"No worker is serving queue {job.queue!r}. Start one."
     elif job.state is State.QUEUED and all(len(w.running) >= w.slots for w in serving):
-        yield f"Every slot of the {len(serving)} worker(s) on its queue is busy."
+        yield f"Every slot of the {counted(len(serving), 'worker')} on its queue is busy."
 
 
 def rehearsal(db: Session, job: Job) -> Claim:

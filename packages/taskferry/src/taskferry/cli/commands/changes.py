@@ -9,11 +9,12 @@ import click
 from taskferry.cli import options, views
 from taskferry.cli.context import backend_option, pass_runtime, stacked
 from taskferry.cli.exits import Exit
-from taskferry.cli.output import counted, json_option, note, say, say_json
+from taskferry.cli.output import json_option, note, say, say_json
 from taskferry.client.runtime import Runtime
 from taskferry.model.capability import Capability
 from taskferry.model.errors import InvalidOption, suggestion
 from taskferry.model.state import State
+from taskferry.model.text import counted
 
 _choice: options.Decorator = stacked(
     click.argument("ids", nargs=-1),

@@ -13,7 +13,7 @@ from taskferry.cli.context import current_runtime, stacked
 from taskferry.cli.exits import Exit
 from taskferry.cli.files import Rows, Source, read_rows
 from taskferry.cli.orders import prepare, refuse_misplaced_name
-from taskferry.cli.output import counted, json_option, note, say, say_id, say_json, say_value
+from taskferry.cli.output import json_option, note, say, say_id, say_json, say_value
 from taskferry.client.group import Group
 from taskferry.client.handle import Handle
 from taskferry.client.orders import Order
@@ -21,6 +21,7 @@ from taskferry.client.runtime import Runtime
 from taskferry.model.capability import Capability
 from taskferry.model.errors import EncodeError, WaitTimeout
 from taskferry.model.state import FINISHED, State
+from taskferry.model.text import counted
 
 if TYPE_CHECKING:
     from rich.progress import Progress
