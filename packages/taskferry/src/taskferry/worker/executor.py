@@ -1,11 +1,11 @@
 """Running batches of claimed jobs, the same way in a child process and in threads."""
 
 import threading
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Generator, Sequence
 from contextvars import copy_context
 from queue import SimpleQueue
 from time import monotonic
-from types import CoroutineType
+from types import CoroutineType, coroutine
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -30,6 +30,11 @@ Write = Callable[[int, int, int, float, float, bytes], None]
 Inbox = SimpleQueue[tuple[Sequence[Claim], float] | None]
 
 _encode = msgspec.msgpack.encode
+
+
+@coroutine
+def _pause() -> Generator[None, None, None]:
+    yield
 
 
 class Executor:
@@ -107,10 +112,13 @@ class Executor:
         loop = self._loop.loop
 
         def start() -> None:
-            self._on_loop[id] = job, loop.create_task(self._finish(id, job, call, started))
+            finish = self._finish(id, job, call, started)
+            # Into its `try`, or a task cancelled before its first step would leave no record.
+            finish.send(None)
+            self._on_loop[id] = job, loop.create_task(finish)
             # A request that came while it was still on its lane found nothing to cancel.
             if job.stop_requested:
-                loop.call_soon(self._cancel, id)
+                self._cancel(id)
 
         self._write(journal.DETACHED, lane, id, started, monotonic(), b"")
         loop.call_soon_threadsafe(start)
@@ -120,10 +128,12 @@ class Executor:
     ) -> None:
         called: RunningJob | None = job
         try:
+            await _pause()
             value = await call
             called = None
             kind, data = journal.SUCCEEDED, self._runner.pack(job, value)
         except BaseException as error:
+            call.close()  # It may not have begun.
             kind, data = journal.FAILED, _encode(failure_of(error, called))
         self._on_loop.pop(id, None)
         if job.stop_noticed:
@@ -149,9 +159,7 @@ class Executor:
             if job.key == id:
                 job.stop_requested = True
         if self._loop:
-            # Twice deferred, so that a task created just before has taken its first step.
-            loop = self._loop.loop
-            loop.call_soon_threadsafe(loop.call_soon, self._cancel, id)
+            self._loop.loop.call_soon_threadsafe(self._cancel, id)
 
     def _cancel(self, id: int) -> None:
         if id in self._on_loop:
