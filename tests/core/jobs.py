@@ -118,6 +118,25 @@ async def async_hold(log):
     return "released"
 
 
+async def async_tidy(log):
+    note(log)
+    try:
+        await asyncio.Event().wait()
+    finally:
+        await asyncio.sleep(0.001)
+        note(log, "end")
+
+
+def stop_the_worker(item):
+    """Quick, until the job that stops `stop_the_worker.worker` and those after it."""
+    log, number, at = item
+    if number == at:
+        stop_the_worker.worker.stop(0)
+    if number >= at:
+        note(log, number=number)
+        time.sleep(0.002)
+
+
 async def async_block_in_thread(log):
     await asyncio.to_thread(block, log)
 

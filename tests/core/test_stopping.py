@@ -163,6 +163,35 @@ def test_a_second_signal_forces_shutdown_and_spends_no_attempt(runtime, start_wo
     assert (again.status(), once.status()) == (State.QUEUED, State.FAILED)
 
 
+def test_in_threads_a_shutdown_lets_coroutines_clean_up(runtime, log):
+    handle = runtime.tasks.submit(jobs.async_tidy, log.path)
+    worker = runtime.worker()
+    thread = threading.Thread(target=worker.run)
+    thread.start()
+    until(log.events)
+    worker.stop(0)
+    thread.join()
+    assert (handle.status(), outcomes(handle)) == (State.QUEUED, ["interrupted"])
+    until(lambda: log.events("end"), 10)
+
+
+def test_in_threads_no_job_starts_after_it_was_given_back(runtime, log):
+    group = runtime.tasks.map(jobs.stop_the_worker, [(log.path, n, 1500) for n in range(2000)])
+    jobs.stop_the_worker.worker = worker = runtime.worker()
+    before = set(threading.enumerate())
+    worker.run()
+    until(lambda: not [t for t in set(threading.enumerate()) - before if "lane" in t.name])
+    started = [event["number"] for event in log.events()]
+    assert [number for number in started if not outcomes(group[number])] == []
+
+
+def test_in_threads_once_ends_with_an_overrun(runtime, log):
+    late = runtime.tasks.submit(jobs.deaf_hold, log.path, timeout=0.2, max_attempts=1)
+    behind = runtime.tasks.submit(jobs.add, 1)
+    runtime.worker().run(once=True)
+    assert (late.status(), behind.status()) == (State.FAILED, State.QUEUED)
+
+
 def test_stop_from_another_thread_and_run_again(runtime, log):
     worker = runtime.worker()
     for value in (1, 2):

@@ -16,7 +16,7 @@ from taskferry.worker.pace import Pace
 # After this long a lane starts no more of its batch, and the rest goes back to the store.
 OVERSTAY = 0.04
 # How long a job that was asked to stop has to do so by itself.
-_COURTESY = 0.5
+COURTESY = 0.5
 
 _INTERRUPTED = Failure("WorkerStopped", "The worker stopped the job before it had finished.")
 
@@ -147,7 +147,7 @@ class Floor:
     def cancel(self, crews: Iterable[Crew], wanted: set[int]) -> None:
         for crew in crews:
             for claim in [claim for claim in crew.running() if claim.id in wanted]:
-                self._stop(crew, claim, Outcome.CANCELLED, None, _COURTESY)
+                self._stop(crew, claim, Outcome.CANCELLED, None, COURTESY)
 
     def interrupt(self, crew: Crew) -> None:
         """Ask all the crew's jobs to stop, because the worker is giving them up."""
@@ -185,7 +185,7 @@ class Floor:
                 del self._timers[id]
                 failure = Failure.timed_out(readable_policy(claim.policy).timeout or 0.0)
                 # A coroutine can be cancelled. Anything else is killed while its batch is closed.
-                courtesy = _COURTESY if id in crew.detached else OVERSTAY
+                courtesy = COURTESY if id in crew.detached else OVERSTAY
                 self._stop(crew, claim, Outcome.TIMED_OUT, failure, courtesy)
         doomed = set()
         for stop in [stop for stop in self._stops.values() if now >= stop.force_at]:

@@ -160,12 +160,13 @@ class Supervisor:
         fetching = self._errand is not None and self._errand.appetite is not None
         pool.tend(wanted=hopeful or fetching or bool(self._waiting), stopping=self._stopping)
         now = monotonic()
-        if self._once and (floor.report.successes or floor.report.setbacks):
+        report = floor.report
+        if self._once and (report.successes or report.setbacks or report.overruns):
             self._stop(now)
         if not self._stopping and (pool.place(self._waiting) or pool.growing):
             self._moved_at = now
         if self._stopping or now > self._moved_at + OVERSTAY:
-            floor.report.unstarted += self._waiting
+            report.unstarted += self._waiting
             self._waiting.clear()
         self.has_jobs = not pool.idle
         if self._stopping and (not self.has_jobs or now >= self._halt_at):

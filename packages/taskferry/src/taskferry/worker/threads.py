@@ -1,11 +1,11 @@
 """Pools that run jobs in the worker's own process."""
 
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, sleep
 
 from taskferry.worker.crew import Crew, Lane, ThreadCrew
 from taskferry.worker.executor import Inbox
-from taskferry.worker.floor import Floor
+from taskferry.worker.floor import COURTESY, Floor
 from taskferry.worker.pool import Pool
 from taskferry.worker.setup import Settings, Setup
 
@@ -45,11 +45,24 @@ class ThreadPool(Pool):
         self.floor.interrupt(self.crew)
 
     def close(self) -> None:
+        lanes = self.crew.lanes.values()
+        # A thread goes on with its batch until the deadline, so none of it can go back sooner.
+        self._watch_while(lambda: any(len(lane.batch) > lane.position + 1 for lane in lanes))
+        self.halt()
+        # Cancelled coroutines need their loop to clean up.
+        self._watch_while(lambda: bool(self.crew.detached))
         self.floor.write_off(self.crew, None)
-        for lane in list(self.crew.lanes.values()):
+        for lane in list(lanes):
             self.crew.dismiss(lane)
         self.crew.executor.close()
         self._runner.stop()
+
+    def _watch_while(self, busy: Callable[[], bool]) -> None:
+        give_up = monotonic() + COURTESY
+        self.floor.absorb(self.crew)
+        while busy() and monotonic() < give_up:
+            sleep(0.002)
+            self.floor.absorb(self.crew)
 
     def memory(self) -> int:
         return 0
