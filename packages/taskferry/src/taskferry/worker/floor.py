@@ -113,6 +113,9 @@ class Floor:
             crew.complaint = data.decode()
 
     def _clear(self, lane: Lane) -> None:
+        if self._stops and lane.current:
+            # It was taken to be running, but the lane's deadline came first.
+            self._forget(lane.current)
         self.report.unstarted += lane.batch[lane.position :]
         lane.batch, lane.position, lane.begun, lane.exclusive = (), 0, False, False
 

@@ -68,7 +68,7 @@ class Supervisor:
         self._waiting: deque[Claim] = deque()
         self._moved_at = 0.0
         self._errand: Errand | None = None
-        self._retry_at = 0.0
+        self._retry_at = self._turned_at = 0.0
         self._doubtful = False
         # Whether the queues were last seen empty, or their next job found no room here.
         self._dry = self._stuck = False
@@ -144,7 +144,8 @@ class Supervisor:
         # Running jobs write their journals without ringing, and children can die unheard.
         until = now + (1.0 if self.pool.settled and not self._waiting else OVERSTAY / 2)
         for moment in (self._retry_at, self._drain_check_at, self.pool.next_ending()):
-            until = min(until, moment) if moment > now else until
+            # One that has passed since the turn has yet to be acted on.
+            until = min(until, moment) if moment > self._turned_at else until
         return min(until, self._halt_at, self._floor.next_deadline()) - now
 
     def _turn(self) -> bool:
@@ -159,7 +160,7 @@ class Supervisor:
         hopeful = not (self._dry or self._stuck or self._doubtful)
         fetching = self._errand is not None and self._errand.appetite is not None
         pool.tend(wanted=hopeful or fetching or bool(self._waiting), stopping=self._stopping)
-        now = monotonic()
+        now = self._turned_at = monotonic()
         report = floor.report
         if self._once and (report.successes or report.setbacks or report.overruns):
             self._stop(now)
