@@ -27,7 +27,7 @@ COMMAND = (
 )
 
 
-def project_on(url, folder, *, queues=QUEUES, settings=None, **options):
+def project_on(url, folder, *, queues=QUEUES, settings=None, extra="", **options):
     own = f"celery-{secrets.token_hex(4)}"
     # With a store, a dead worker's jobs must return without waiting for the broker.
     transport = {} if options.get("store") else {"visibility_timeout": 3}
@@ -42,7 +42,9 @@ def project_on(url, folder, *, queues=QUEUES, settings=None, **options):
     source = APP.format(
         url=url, own=own, queues=queues or (), transport=transport, settings=settings or {}
     )
-    return Project(folder, "celery", source, COMMAND, queues=queues, max_retries=3, **options)
+    return Project(
+        folder, "celery", source + extra, COMMAND, queues=queues, max_retries=3, **options
+    )
 
 
 def see_a_later_job_through(project, log, delay=None):

@@ -3,15 +3,12 @@
 # mypy: disable-error-code="import-untyped"
 
 import logging
-import threading
-import time
 from typing import Any
 
 from celery import bootsteps, current_app, signals
 from celery.concurrency import prefork
-from celery.worker import state
 
-from taskferry_celery.request import JobRequest
+from taskferry_celery.holds import keep_holds
 from taskferry_celery.station import Station
 
 log = logging.getLogger("taskferry.worker")
@@ -52,8 +49,7 @@ def attach(station: Station) -> None:
         def start(self, worker: Any) -> None:
             if not isinstance(worker.pool, prefork.TaskPool):
                 start()
-            if app.connection_for_read().transport.driver_type == "redis":
-                threading.Thread(target=_renew, args=[app], name="taskferry", daemon=True).start()
+            keep_holds(station)
 
     app.steps["worker"].add(Taskferry)
     signals.celeryd_init.connect(declare_queues, weak=False)
@@ -61,22 +57,3 @@ def attach(station: Station) -> None:
     signals.worker_shutting_down.connect(lambda **_: dispatcher.wind_down(), weak=False)
     for ending in (signals.worker_process_shutdown, signals.worker_shutdown):
         ending.connect(lambda **_: dispatcher.stop(), weak=False)
-
-
-def _renew(app: Any) -> None:
-    """Keep Redis from handing a live worker's messages to others after `visibility_timeout`."""
-    connection = app.connection_for_read()
-    options, defaults = connection.transport_options, connection.transport.Channel
-    period = float(options.get("visibility_timeout") or defaults.visibility_timeout) / 4
-    while True:
-        time.sleep(period)
-        held = [each for each in state.requests.copy().values() if isinstance(each, JobRequest)]
-        if not held:
-            continue
-        try:
-            connection.ensure_connection(max_retries=0)
-            channel = connection.default_channel
-            stamps = dict.fromkeys((each.message.delivery_tag for each in held), time.time())
-            channel.client.zadd(channel.unacked_index_key, stamps, xx=True)
-        except Exception as error:
-            log.warning("Cannot tell Redis which jobs this worker holds: %s", type(error).__name__)
