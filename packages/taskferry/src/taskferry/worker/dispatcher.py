@@ -30,8 +30,8 @@ from taskferry.worker.setup import Settings, Setup
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from taskferry.worker.lodger import Lodger
     from taskferry.worker.loop import JobLoop
-    from taskferry.worker.ticketing import Lodger
 
 __all__ = ["Dispatcher", "Verdict"]
 
@@ -151,7 +151,7 @@ class Dispatcher:
         with self._lock:
             gone = self._lodger is None or self._lodger.stopped
             if setup.store and setup.engine and gone and not self._stopping:
-                from taskferry.worker.ticketing import Lodger
+                from taskferry.worker.lodger import Lodger
 
                 self._lodger = Lodger(setup, setup.store, setup.engine, self._settings)
             return self._lodger
