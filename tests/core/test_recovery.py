@@ -13,7 +13,7 @@ from taskferry.testing.conformance import tasks
 
 from tests.core import jobs
 from tests.support.docs import ROOT
-from tests.support.processes import children_of, is_gone
+from tests.support.processes import children_of, freeze, is_gone
 from tests.support.waiting import until
 
 
@@ -103,19 +103,24 @@ def test_an_unreadable_row_is_set_aside(runtime, db, start_worker):
 
 
 def test_dead_children_never_freeze_the_pool(runtime, start_worker, log):
+    def kill(pid):
+        # Or the next round could pick a child that is about to vanish.
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: is_gone(pid))
+
     rng, worker = random.Random(8), start_worker("--processes 2")
     for round in range(15):
         own = log.beside(str(round))
         if round % 3 == 0:
-            os.kill(rng.choice(until(lambda: children_of(worker))), signal.SIGKILL)
+            kill(rng.choice(until(lambda: children_of(worker))))
             handle = runtime.tasks.submit(jobs.add, 1)
         elif round % 3 == 1:
             handle = runtime.tasks.submit(jobs.deaf_hold, own.path)
-            os.kill(until(own.events)[0]["pid"], signal.SIGKILL)
+            kill(until(own.events)[0]["pid"])
             own.release()
         else:
             handle = runtime.tasks.submit(jobs.large, own.path, 15 << 20)
-            os.kill(until(own.events)[0]["pid"], signal.SIGKILL)
+            kill(until(own.events)[0]["pid"])
         assert handle.wait(60) is State.SUCCEEDED
     worker.terminate()
     assert worker.wait(60) == 0
@@ -148,7 +153,7 @@ def test_a_worker_presumed_dead_changes_nothing_when_it_comes_back(runtime, db, 
     zombie = start_worker("--processes 1 --lease 1")
     until(log.events)
     # While the test holds the write lock, the worker cannot be frozen in the middle of a write.
-    runtime.backends.stored[0].store.write(lambda _: os.kill(zombie.pid, signal.SIGSTOP))
+    runtime.backends.stored[0].store.write(lambda _: freeze(zombie.pid))
     successor = start_worker("--processes 1 --threads 1")
     until(lambda: log.events(least=2))
     handle.cancel()

@@ -15,6 +15,8 @@ from tests.support.processes import children_of, is_gone
 from tests.support.waiting import until
 
 AT_ONCE = Retry(delay=0)
+# A timeout that leaves a job time to note its start, even on a busy machine.
+SOON = 1
 
 
 def outcomes(handle):
@@ -23,7 +25,7 @@ def outcomes(handle):
 
 def test_timeouts_spend_attempts_and_the_hook_fires_once(runtime, start_worker, log):
     handle = runtime.tasks.submit(
-        jobs.block, log.path, timeout=0.3, max_attempts=2, retry=AT_ONCE, hook=tasks.on_finish
+        jobs.block, log.path, timeout=SOON, max_attempts=2, retry=AT_ONCE, hook=tasks.on_finish
     )
     assert start_worker("--processes 1 --burst").wait() == 0
     with pytest.raises(JobFailed, match="timed out"):
@@ -60,7 +62,7 @@ def test_a_timeout_costs_other_jobs_nothing(runtime, start_worker, log, victim, 
     start_worker("--processes 1 --threads 2")
     other = runtime.tasks.submit(neighbour, log.path, max_attempts=1)
     until(log.events)
-    doomed = runtime.tasks.submit(victim, log.beside("victim").path, timeout=0.3, max_attempts=1)
+    doomed = runtime.tasks.submit(victim, log.beside("victim").path, timeout=SOON, max_attempts=1)
     assert doomed.wait(60) is State.FAILED
     if victim is jobs.block:
         assert is_gone(log.beside("victim").events()[0]["pid"])
@@ -85,7 +87,7 @@ def test_a_deaf_job_that_shares_a_process_is_killed_once_the_others_finish(
 @pytest.mark.parametrize("stuck", [jobs.async_block_in_thread, jobs.async_block_loop])
 def test_a_coroutine_that_cannot_be_cancelled_is_killed(runtime, start_worker, log, stuck):
     start_worker()
-    handle = runtime.tasks.submit(stuck, log.path, timeout=0.3, max_attempts=1)
+    handle = runtime.tasks.submit(stuck, log.path, timeout=SOON, max_attempts=1)
     assert handle.wait(60) is State.FAILED
     until(lambda: is_gone(log.events()[0]["pid"]))
 
@@ -102,7 +104,7 @@ def test_cancelling_a_coroutine_keeps_its_process(runtime, start_worker, log):
 
 def test_in_threads_an_overrun_is_recorded_but_never_overlaps_its_retry(runtime, log):
     handle = runtime.tasks.submit(
-        jobs.deaf_hold, log.path, timeout=0.2, max_attempts=2, retry=AT_ONCE
+        jobs.deaf_hold, log.path, timeout=SOON, max_attempts=2, retry=AT_ONCE
     )
     behind = runtime.tasks.submit(jobs.add, 1)
     thread = threading.Thread(target=runtime.worker().run, kwargs={"burst": True})

@@ -8,7 +8,7 @@ from taskferry.testing.conformance import tasks
 
 from tests.procrastinate.conftest import APP, project_on
 from tests.support import hazards
-from tests.support.processes import kill
+from tests.support.processes import freeze, kill
 from tests.support.waiting import until
 
 AT_ONCE = Retry(delay=0)
@@ -112,10 +112,10 @@ def test_a_superseded_attempt_changes_nothing(project, log):
     ]
     frozen = project.start_worker()
     until(lambda: log.events(least=2))
-    os.kill(frozen.pid, signal.SIGSTOP)
+    freeze(frozen.pid)
     successor = project.start_worker()
     until(lambda: log.events(least=4))
-    os.kill(successor.pid, signal.SIGSTOP)
+    freeze(successor.pid)
     log.release()
     frozen.terminate()
     with psycopg.connect(project.url) as connection:

@@ -8,6 +8,7 @@ import psutil
 from taskferry import system
 
 from tests.support.docs import ROOT
+from tests.support.waiting import until
 
 
 def worker_command(db, allowed, options):
@@ -34,6 +35,17 @@ def starter():
             return process
 
         yield start
+
+
+def freeze(pid):
+    """Suspend a process, and wait for it: its threads run on for a moment after the signal."""
+
+    def is_stopped(thread):
+        return is_gone(thread.id) or psutil.Process(thread.id).status() == psutil.STATUS_STOPPED
+
+    process = psutil.Process(pid)
+    process.suspend()
+    until(lambda: all(map(is_stopped, process.threads())))
 
 
 def is_gone(pid):
