@@ -167,3 +167,18 @@ def test_a_worker_presumed_dead_changes_nothing_when_it_comes_back(runtime, db, 
     assert runtime.tasks.submit(tasks.echo, log.beside("later").path, 7).result(60) == 7
     assert handle.info() == before
     assert outcomes(handle) == ["lost", "cancelled"]
+
+
+def test_on_threads_lost_jobs_take_turns_while_others_pass_them(runtime, start_worker, log):
+    lost = runtime.tasks.map(jobs.hold_here, [log.path] * 3)
+    worker = start_worker("--processes 0 --threads 4")
+    until(lambda: len(log.events("pid")) == 3)
+    worker.kill()
+    worker.wait()
+    start_worker("--processes 0 --threads 4")
+    until(lambda: len(log.events("pid")) == 4)
+    assert runtime.tasks.map(jobs.add, range(20)).results(30) == list(range(20))
+    assert lost.counts() == {State.RUNNING: 1, State.QUEUED: 2}
+    log.release()
+    lost.results(30)
+    assert [outcomes(each) for each in lost] == [["lost", "succeeded"]] * 3

@@ -25,6 +25,7 @@ _CANDIDATES = f"""SELECT id, task, policy, attempt + 1,
         OR length(payload) > {_INLINE_PAYLOAD} THEN -1 ELSE links END
     FROM taskferry_jobs WHERE state = 'queued' AND queue = ? AND parked = 0
     ORDER BY priority DESC, id LIMIT ? {{skip_locked}}"""
+_BUT_SUSPECTS = _CANDIDATES.replace("parked = 0", "parked = 0 AND losses = 0")
 
 
 class Appetite(Struct, frozen=True, kw_only=True):
@@ -43,6 +44,8 @@ class Appetite(Struct, frozen=True, kw_only=True):
     # Seconds per job, by task.
     costs: Mapping[str, float] = {}
     suspects: int = 1
+    # Whether suspects must wait for one that is running, so that other jobs may pass them.
+    overtaking: bool = False
     queues: tuple[str, ...] | None = None
     # The queue last claimed from. The turn passes to the next.
     after: str = ""
@@ -73,13 +76,13 @@ def claim(db: Session, worker: str, appetite: Appetite) -> Haul:
         dry &= picker.pick(queue, min(max(-(-left // (len(ready) - turn)), least), left))
         after = queue if len(picker.claims) > before else after
     picker.close()
-    return Haul(picker.claims, dry, picker.full, after)
+    return Haul(picker.claims, dry and not picker.passed, picker.full or picker.passed, after)
 
 
 class _Picker:
     def __init__(self, db: Session, worker: str, appetite: Appetite) -> None:
         self.claims: list[Claim] = []
-        self.full = False
+        self.full = self.passed = False
         self._db = db
         self._worker = worker
         self._appetite = appetite
@@ -93,7 +96,7 @@ class _Picker:
         """Take up to `share` jobs, and return whether that emptied the queue."""
         count = share
         while True:
-            rows = self._db.rows(_CANDIDATES, queue, count)
+            rows = self._db.rows(_BUT_SUSPECTS if self.passed else _CANDIDATES, queue, count)
             taken, set_aside = self._sift(queue, rows, share)
             share -= taken
             self._set_aside += set_aside
@@ -112,7 +115,7 @@ class _Picker:
             self._gate = self._gate or limits.Gate(db)
             self._gate.load(keys)
         taken: list[Claim] = []
-        parked, expired = [], []
+        parked, expired, passed = [], [], 0
         slots, soon, seconds = self._slots, self._appetite.soon, self._seconds
         for id, task, policy, attempt, payload, links in rows:
             if len(taken) == share:
@@ -125,6 +128,9 @@ class _Picker:
                     expired.append(id)
                     continue
                 suspect = losses > 0
+                if suspect and self._appetite.overtaking:
+                    self.passed, passed = True, 1
+                    break
                 cost = BATCH if suspect else cost + size / _BYTES_PER_SECOND
             limit = None
             if policy or self._appetite.default_attempts == 1:
@@ -164,7 +170,7 @@ class _Picker:
         if expired:
             ties = f"SELECT {graph.TIES} FROM taskferry_jobs WHERE id {{ids}}"
             graph.finish(db, db.rows(ties, db.ids(expired)), "expired")
-        return len(taken), len(parked) + len(expired)
+        return len(taken), len(parked) + len(expired) + passed
 
     def _details(self, jobs: list[int]) -> dict[int, Row]:
         if not jobs:

@@ -86,7 +86,7 @@ class Clerk:
         if errand.known is not None:
             settle.reconcile(db, badge.id, errand.known)
         incidents, haul = workers.exchange(db, badge, errand.report, errand.appetite)
-        if haul and haul.dry:
+        if haul and errand.appetite and (haul.dry or errand.appetite.overtaking):
             self._listener.arm()
         return incidents, haul
 

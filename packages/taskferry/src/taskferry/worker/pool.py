@@ -59,6 +59,10 @@ class Pool(ABC):
     @abstractmethod
     def suspects_welcome(self) -> int: ...
 
+    def suspects_take_turns(self) -> bool:
+        """Whether the next suspect waits only for the last, and not for other jobs to clear."""
+        return False
+
     @abstractmethod
     def halt(self) -> None:
         """Stop every running job now."""

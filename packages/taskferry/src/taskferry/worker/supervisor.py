@@ -217,6 +217,7 @@ class Supervisor:
             count=1 if self._once else max(slots + soon, pace.jobs_in(seconds), 1),
             costs=pace.costs,
             suspects=min(slots, pool.suspects_welcome()),
+            overtaking=pool.suspects_take_turns(),
             queues=self.queues,
             after=self._after,
             default_attempts=self._settings.default_attempts,

@@ -41,6 +41,9 @@ class ThreadPool(Pool):
         # A thread cannot be isolated, but one suspect can be kept from taking others with it.
         return 0 if self.crew.has_suspect else 1
 
+    def suspects_take_turns(self) -> bool:
+        return self.crew.has_suspect
+
     def halt(self) -> None:
         self.floor.interrupt(self.crew)
 
