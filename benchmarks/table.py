@@ -51,13 +51,16 @@ DJANGO_Q = Contender(
     "django-q2",
     "django",
     "q2",
-    note="Default cluster settings, but quiet and keeping every result. Both libraries get "
-    "persistent connections and WAL, and with MongoDB as broker keep their results in SQLite.",
+    note="Django's default SQLite settings for both libraries, or persistent connections to "
+    "PostgreSQL. The cluster is quiet and keeps every result, in SQLite if MongoDB is the broker.",
 )
+DJANGO_Q_WAL = Contender("django-q2, WAL", "django", "q2+wal", note="The same, with WAL for both.")
 DJANGO_Q_TUNED = Contender(
-    "django-q2, tuned", "django", "q2-tuned", note="Batches of 100, 10 ms polling, no recycling."
+    "django-q2, tuned",
+    "django",
+    "q2+tuned",
+    note="WAL and persistent connections for both. Batches of 100, 10 ms polling, no recycling.",
 )
-DJANGO = Contender("Taskferry", "django", "taskferry")
 
 
 def sqlite_rows() -> list[Row]:
@@ -112,18 +115,19 @@ def adapter_rows(engine: Contender, count: int, bulk: str, bulk_target: float) -
 
 
 def django_rows(database: str, drain_target: float) -> list[Row]:
-    def trial(contender: Contender, count: int) -> Trial:
-        return Trial(
-            replace(contender, server=None if database == "sqlite" else database), "loop", count
-        )
+    def pair(peer: Contender) -> list[Trial]:
+        peer = replace(peer, server=None if database == "sqlite" else database)
+        ours = replace(peer, name="Taskferry", variant=peer.variant.replace("q2", "taskferry"))
+        return [Trial(replace(ours, note=""), "loop", 4_000), Trial(peer, "loop", 300)]
 
-    name, ours, peer = f"django {database}", trial(DJANGO, 4_000), trial(DJANGO_Q, 300)
+    name = f"django {database}"
     rows = [
-        Row(f"{name} drain", "drain", ours, peer, drain_target),
-        Row(f"{name} drain", "drain", ours, trial(DJANGO_Q_TUNED, 300)),
+        Row(f"{name} drain", "drain", *pair(DJANGO_Q), drain_target),
+        Row(f"{name} drain", "drain", *pair(DJANGO_Q_TUNED)),
     ]
     if database == "sqlite":
-        rows.append(Row(f"{name} async_task", "submit", ours, peer, 4))
+        for peer, target in ((DJANGO_Q, 4), (DJANGO_Q_WAL, None), (DJANGO_Q_TUNED, None)):
+            rows.append(Row(f"{name} async_task", "submit", *pair(peer), target))
     return rows
 
 
