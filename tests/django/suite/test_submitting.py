@@ -271,3 +271,20 @@ def test_the_models_take_ordinary_queries(kit):
         fetch(good).save()
     assert Task.objects.filter(stopped__lt=half_past).delete()[0] == 1
     assert Queued.objects.get().delete()[0] == 1
+
+
+def test_a_job_cannot_wait_for_ever(kit):
+    with pytest.raises(InvalidOption, match="holding the slot"):
+        async_task(tasks.wait_for_another, -1, sync=True)
+    assert result(async_task(tasks.wait_for_another, 5, sync=True)) is None
+    assert result(async_task(tasks.wait_for_another, -1, True, sync=True)) == 1
+
+
+@pytest.mark.parametrize("read", [result, fetch, result_group, fetch_group])
+def test_a_transaction_cannot_wait_for_ever(read):
+    with transaction.atomic():
+        async_task(tasks.add, 1, task_name="sum", group="sum")
+        with pytest.raises(InvalidOption, match="only after its commit"):
+            read("sum", wait=-1)
+        async_task(tasks.add, 1, task_name="sum", group="sum", sync=True)
+        assert read("sum", wait=-1)

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from taskferry import State
+from django.db import connections
+from taskferry import InvalidOption, State, TaskferryError, current_job
 
-from taskferry_django.conf import current
+from taskferry_django.conf import current, setting
 
 if TYPE_CHECKING:
     from django.db.models import QuerySet
@@ -97,5 +98,25 @@ def _poll(look: Callable[[], T], wait: float) -> T:
         waited = time.monotonic() - began
         if 0 <= wait <= waited * 1000:
             break
+        if wait < 0:
+            _refuse_deadlock()
         time.sleep(min(max(waited / 8, 0.002), 0.1))
     return found
+
+
+def _refuse_deadlock() -> None:
+    try:
+        job = current_job()
+    except TaskferryError:
+        job = None
+    if job:
+        raise InvalidOption(
+            f"With wait=-1, {job.task} could wait for ever while holding the slot that the other "
+            "task needs. Use async_chain() or hook=, or else give wait a number of milliseconds."
+        )
+    if connections[setting().database].in_atomic_block:
+        raise InvalidOption(
+            "With wait=-1 this transaction could wait for ever, since tasks queued in it start "
+            "only after its commit. Wait outside atomic(), ATOMIC_REQUESTS or TestCase, or else "
+            "give wait a number of milliseconds."
+        )

@@ -3,7 +3,7 @@ import time
 
 from django.db import connection
 from taskferry import Retry, current_job, task
-from taskferry_django import async_task
+from taskferry_django import async_task, result
 
 from tests.django.suite.shop.models import Note
 
@@ -96,3 +96,7 @@ def first_attempt():
 
 def left_open():
     return connection.connection is not None
+
+
+def wait_for_another(wait, at_once=False):
+    return result(async_task(add, 1, sync=at_once), wait)
