@@ -288,3 +288,13 @@ def test_a_transaction_cannot_wait_for_ever(read):
             read("sum", wait=-1)
         async_task(tasks.add, 1, task_name="sum", group="sum", sync=True)
         assert read("sum", wait=-1)
+
+
+def test_a_chain_reads_only_its_latest_run(kit):
+    async_task(tasks.add, 0, group="nightly", sync=True)
+    chain = Chain([(tasks.add, (1,)), (tasks.add, (2,))], group="nightly")
+    for _ in range(2):
+        chain.run()
+        assert (chain.result(), chain.fetch(), chain.current()) == (None, None, 0)
+        kit.drain()
+        assert (chain.result(), len(chain.fetch()), chain.current()) == ([1, 2], 2, 2)

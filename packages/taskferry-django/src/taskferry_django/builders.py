@@ -7,7 +7,7 @@ from taskferry import InvalidArguments
 
 from taskferry_django import results
 from taskferry_django.calls import Function
-from taskferry_django.submitting import async_chain, async_iter, async_task
+from taskferry_django.submitting import async_iter, async_task, start_chain
 
 if TYPE_CHECKING:
     from django.db.models import QuerySet
@@ -119,33 +119,38 @@ class Chain:
         self.chain, self.group = list(chain or ()), group or ""
         self.cached, self.sync, self.broker = cached, sync, broker
         self.started = False
+        self._ids: list[str] = []
 
     def append(self, func: Function, /, *args: Any, **kwargs: Any) -> int:
         self.chain.append((func, args, kwargs))
         if self.started:
-            # The next run must not count the last one's tasks as its own.
+            # As in django-q2, the group then holds only the next run.
             results.delete_group(self.group)
             self.started = False
         return self.length()
 
     def run(self) -> str:
-        self.group = async_chain(self.chain, self.group, self.cached, self.sync, self.broker)
+        self.group, self._ids = start_chain(self.chain, self.group, self.sync, self.broker)
         self.started = True
         return self.group
 
     def result(self, wait: float = 0) -> list[Any] | None:
-        return (
-            results.result_group(self.group, False, wait, self.length()) if self.started else None
-        )
+        return results.results_of(self.fetch(False, wait))
 
     def fetch(self, failures: bool = True, wait: float = 0) -> "QuerySet[Task] | None":
         if self.started:
-            return results.fetch_group(self.group, failures, wait, self.length())
+            return results.fetch_among(self._finished(), failures, wait, len(self._ids))
         return None
 
     def current(self) -> int | None:
         """The index of the link that is to finish next."""
-        return results.count_group(self.group) if self.started else None
+        return self._finished().count() if self.started else None
+
+    def _finished(self) -> "QuerySet[Task]":
+        from taskferry_django.models import Task
+
+        # By id, since earlier runs may have had the same group.
+        return Task.objects.filter(id__in=self._ids)
 
     def length(self) -> int:
         return len(self.chain)

@@ -43,7 +43,12 @@ def fetch_group(
     cached: bool = False,
 ) -> "QuerySet[Task] | None":
     """The group's finished tasks in the order they were queued, once there are `count`."""
-    members = _finished(group_id)
+    return fetch_among(_finished(group_id), failures, wait, count)
+
+
+def fetch_among(
+    members: "QuerySet[Task]", failures: bool, wait: float, count: int | None
+) -> "QuerySet[Task] | None":
     wanted = members if failures else members.filter(success=True)
     _poll(lambda: members.count() >= count if count else wanted.exists(), wait)
     return wanted.order_by("id") or None
@@ -57,7 +62,10 @@ def result_group(
     cached: bool = False,
 ) -> list[Any] | None:
     """The results of `fetch_group`."""
-    tasks = fetch_group(group_id, failures, wait, count)
+    return results_of(fetch_group(group_id, failures, wait, count))
+
+
+def results_of(tasks: "QuerySet[Task] | None") -> list[Any] | None:
     if not tasks:
         return None
     good = [task for task in tasks if task.success]

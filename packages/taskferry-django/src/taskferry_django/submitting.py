@@ -75,8 +75,15 @@ def async_chain(
 
     Each is `(func, args, kwargs)`, or the start of that.
     """
+    return start_chain(chain, group, sync, broker)[0]
+
+
+def start_chain(
+    chain: Iterable[Any], group: str | None, sync: bool | None, broker: str | None
+) -> tuple[str, list[str]]:
+    """The group's name, and the ids of its links."""
     shared = {"group": group, "sync": sync, "broker": broker}
-    return _submit_chain(list(map(_link, chain)), shared)[0]
+    return _submit_chain(list(map(_link, chain)), shared)
 
 
 def schedule(func: Function, /, *args: Any, **kwargs: Any) -> "Schedule":
