@@ -152,3 +152,9 @@ def test_a_rule_without_its_type_is_not_taken_for_a_one_off(kit, rule):
     with pytest.raises(TaskferryError, match="Add schedule_type"):
         schedule(ADD, 1, 2, **rule)
     assert not Schedule.objects.exists()
+
+
+def test_func_may_be_a_keyword(kit):
+    schedule(func=ADD, a=1, name="sum", next_run=START)
+    kit.advance(START)
+    assert result_group("sum") == [1]

@@ -63,7 +63,7 @@ def test_a_call_by_path_or_callable(kit, func):
     assert (task.success, task.attempt_count, task.stopped, queue_size()) == (True, 1, kit.now, 0)
 
 
-@pytest.mark.parametrize("name", ["report", "0123456789abcdef", "100% 'é'"])
+@pytest.mark.parametrize("name", ["report", "0123456789abcdef", "100% 'é'", "Mail to "])
 def test_a_task_is_found_by_name(kit, name):
     async_task(tasks.add, 1, 2, task_name=name, cluster="mail", cached=60, timeout=30)
     kit.drain()
@@ -298,3 +298,13 @@ def test_a_chain_reads_only_its_latest_run(kit):
         assert (chain.result(), chain.fetch(), chain.current()) == (None, None, 0)
         kit.drain()
         assert (chain.result(), len(chain.fetch()), chain.current()) == ([1, 2], 2, 2)
+
+
+def test_builders_take_func_as_a_keyword_and_none_for_no_arguments(kit):
+    single, chain = AsyncTask(func=tasks.add, a=1), Chain([(tasks.echo, None, None)])
+    chain.append(func=tasks.add, a=2)
+    chain.append(tasks.echo, func="mine")
+    single.run()
+    chain.run()
+    kit.drain()
+    assert (single.result(), chain.result()) == (1, [((), {}), 2, ((), {"func": "mine"})])

@@ -49,8 +49,8 @@ class AsyncTask(_Single):
     group = _option("group")
     cached = _option("cached")
 
-    def __init__(self, func: Function, /, *args: Any, **kwargs: Any) -> None:
-        self.func, self.args, self.kwargs = func, args, kwargs
+    def __init__(self, func: Function = "", /, *args: Any, **kwargs: Any) -> None:
+        self.func, self.args, self.kwargs = func or kwargs.pop("func", ""), args, kwargs
 
     def run(self) -> str:
         self.id, self.started = async_task(self.func, *self.args, **self.kwargs), True
@@ -121,8 +121,8 @@ class Chain:
         self.started = False
         self._ids: list[str] = []
 
-    def append(self, func: Function, /, *args: Any, **kwargs: Any) -> int:
-        self.chain.append((func, args, kwargs))
+    def append(self, func: Function = "", /, *args: Any, **kwargs: Any) -> int:
+        self.chain.append((func or kwargs.pop("func", ""), args, kwargs))
         if self.started:
             # As in django-q2, the group then holds only the next run.
             results.delete_group(self.group)

@@ -25,7 +25,8 @@ def fetch(task_id: str, wait: float = 0, cached: bool = False) -> "Task | None":
     from taskferry_django.models.jobs import Task, state_of
 
     key = str(task_id).strip()
-    tasks = Task.objects.filter(id=key) if state_of(key) else Task.objects.filter(name=key)
+    named = Task.objects.filter(name__in={key, str(task_id)})
+    tasks = Task.objects.filter(id=key) if state_of(key) else named
     return _poll(tasks.first, wait)
 
 

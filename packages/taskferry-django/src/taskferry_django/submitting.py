@@ -86,10 +86,11 @@ def start_chain(
     return _submit_chain(list(map(_link, chain)), shared)
 
 
-def schedule(func: Function, /, *args: Any, **kwargs: Any) -> "Schedule":
+def schedule(func: Function = "", /, *args: Any, **kwargs: Any) -> "Schedule":
     """Create a `Schedule`. Keywords that are not its fields are read as `async_task` reads them."""
     from taskferry_django.models import Schedule
 
+    func = func or kwargs.pop("func", "")
     fields = {name: kwargs.pop(name) for name in _SCHEDULE_FIELDS if name in kwargs}
     if both := parameters_among(fields, func, len(args)):
         raise InvalidOption(
@@ -111,8 +112,10 @@ def _link(entry: Any) -> Call:
     parts = list(entry) if isinstance(entry, tuple | list) else [entry]
     if not 1 <= len(parts) <= 3:
         raise InvalidArguments("Each link of a chain must be (func, args, kwargs), or its start.")
-    func, args, kwargs = parts + [None, (), {}][len(parts) :]
-    return Call.read(func, args if isinstance(args, tuple | list) else (args,), kwargs)
+    func, args, kwargs = parts + [None] * (3 - len(parts))
+    if not isinstance(args, tuple | list):
+        args = () if args is None else (args,)
+    return Call.read(func, args, kwargs or {})
 
 
 def _submit_chain(calls: list[Call], shared: dict[str, Any]) -> tuple[str, list[str]]:
