@@ -158,3 +158,8 @@ def test_func_may_be_a_keyword(kit):
     schedule(func=ADD, a=1, name="sum", next_run=START)
     kit.advance(START)
     assert result_group("sum") == [1]
+
+
+def test_the_first_run_is_now_on_the_kits_clock(kit):
+    schedule(ADD, 1, name="sum", schedule_type=Schedule.DAILY)
+    assert (kit.drain(), kit.advance("23h 59m"), kit.advance("1m")) == (1, 0, 1)

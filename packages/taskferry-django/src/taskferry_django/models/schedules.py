@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, models, transaction
-from django.utils import timezone
 from taskferry import TaskferryError
 
 from taskferry_django.conf import current, setting
@@ -55,7 +54,7 @@ class StoredSchedule(models.Model):
     repeats = fields.DerivedNumber(
         "coalesce({t}.remaining, -1)", default=-1, help_text="Runs left, or -1 for no end"
     )
-    next_run = fields.Moment("{t}.next_run_at", default=timezone.now, blank=True, null=True)
+    next_run = fields.Moment("{t}.next_run_at", default=scheduling.present, blank=True, null=True)
     cluster = models.CharField("queue", max_length=255, blank=True, null=True, db_column="queue")
     paused = fields.DerivedFlag("{t}.paused <> 0", default=False)
     paused_reason = models.TextField(null=True, editable=False)

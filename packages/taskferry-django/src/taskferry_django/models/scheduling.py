@@ -2,8 +2,9 @@
 
 import json
 import secrets
+import time
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
@@ -19,7 +20,7 @@ from taskferry_django.conf import current, setting
 from taskferry_django.finished import dotted
 from taskferry_django.jobs import IntendedDate
 from taskferry_django.models.literals import read_args, read_kwargs
-from taskferry_django.times import aware
+from taskferry_django.times import aware, project_time
 
 if TYPE_CHECKING:
     from taskferry_django.models.schedules import Schedule
@@ -39,6 +40,14 @@ SEALED = ("args", "kwargs", "intended_date_kwarg")
 
 _TIMING = ("schedule_type", "minutes", "cron", "next_run")
 _RULE = ("cron", "every", "at", "timezone", "start")
+
+
+def present() -> datetime:
+    """The time on the store's clock, which decides what is due and which the test kit moves."""
+    stores = current().backends.stored
+    seconds = stores[0].store.dialect.clock() if stores else time.time()
+    # Rounding up, even by a microsecond, would leave a new schedule not yet due.
+    return project_time(datetime.fromtimestamp(int(seconds), UTC))
 
 
 def stored(schedule: "Schedule", part: str) -> Any:
@@ -78,7 +87,7 @@ def write(schedule: "Schedule") -> int:
     if type(repeats := now["repeats"]) is not int:
         raise InvalidOption(f"repeats={repeats!r} must be a whole number, or -1 for no end.")
     retimed = any(map(changed, _TIMING))
-    next_run = _aware(now["next_run"] or timezone.now())
+    next_run = _aware(now["next_run"] or present())
     rule = {key: getattr(old, key) for key in _RULE} if old and not retimed else {}
     rule = rule or _rule(now, next_run, old)
     total = old.repeats if old and not changed("repeats") else repeats if repeats > 0 else None
@@ -106,7 +115,7 @@ def write(schedule: "Schedule") -> int:
         if moved or (renamed and not retimed) or (retimed and rule.get("every")):
             schedules.reschedule(name, next_run)
         elif changed("repeats") and mine.filter(next_run=None).exists():
-            for tick in schedules.upcoming(name, 1, _aware(timezone.now())):
+            for tick in schedules.upcoming(name, 1, _aware(present())):
                 schedules.reschedule(name, tick)
     if now["paused"] or (old and changed("next_run") and now["next_run"] is None):
         schedules.pause(name)
