@@ -163,3 +163,14 @@ def test_func_may_be_a_keyword(kit):
 def test_the_first_run_is_now_on_the_kits_clock(kit):
     schedule(ADD, 1, name="sum", schedule_type=Schedule.DAILY)
     assert (kit.drain(), kit.advance("23h 59m"), kit.advance("1m")) == (1, 0, 1)
+
+
+def test_every_60_minutes_is_found_and_can_be_changed(kit):
+    for first in (True, False):
+        made, created = Schedule.objects.get_or_create(
+            func=ADD, schedule_type="I", minutes=60, defaults={"args": "1"}
+        )
+        assert created == first
+    made.minutes = 30
+    made.save()
+    assert (made.schedule_type, made.minutes) == ("I", 30)

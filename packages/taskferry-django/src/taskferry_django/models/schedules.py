@@ -79,6 +79,12 @@ class StoredSchedule(models.Model):
 class _Schedules(models.QuerySet[Any]):
     """Each row is signed, so these too must go through `save`."""
 
+    def filter(self, *args: Any, **lookups: Any) -> Self:
+        if (lookups.get("schedule_type"), lookups.get("minutes")) == ("I", 60):
+            # The store has one spelling for both.
+            lookups["schedule_type"] = "H"
+        return super().filter(*args, **lookups)
+
     def update(self, **changes: Any) -> int:
         for name in changes.keys() - set(scheduling.SEALED):
             self.model._meta.get_field(name)

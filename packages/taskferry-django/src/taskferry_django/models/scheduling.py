@@ -86,6 +86,9 @@ def write(schedule: "Schedule") -> int:
     }
     if type(repeats := now["repeats"]) is not int:
         raise InvalidOption(f"repeats={repeats!r} must be a whole number, or -1 for no end.")
+    if row and now["schedule_type"] == "H" and now["minutes"] and changed("minutes"):
+        # Every 60 minutes reads back as hourly, and its minutes must stay open to change.
+        now["schedule_type"] = "H" if changed("schedule_type") else "I"
     retimed = any(map(changed, _TIMING))
     next_run = _aware(now["next_run"] or present())
     rule = {key: getattr(old, key) for key in _RULE} if old and not retimed else {}
