@@ -174,3 +174,13 @@ def test_every_60_minutes_is_found_and_can_be_changed(kit):
     made.minutes = 30
     made.save()
     assert (made.schedule_type, made.minutes) == ("I", 30)
+
+
+def test_a_schedule_is_found_by_its_arguments(kit):
+    schedule(tasks.read, note := tasks.write("soon gone"))
+    note.delete()
+    for args, first in (("1", True), ("2", True), ("(1,)", False), ((2,), False)):
+        _, created = Schedule.objects.get_or_create(func=ADD, args=args, kwargs="b=3, timeout=9")
+        assert created == first
+    assert not Schedule.objects.filter(kwargs="b=4").exists()
+    assert Schedule.objects.filter(args="2", intended_date_kwarg=None).delete()[0] == 1

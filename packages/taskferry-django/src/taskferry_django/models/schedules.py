@@ -83,7 +83,13 @@ class _Schedules(models.QuerySet[Any]):
         if (lookups.get("schedule_type"), lookups.get("minutes")) == ("I", 60):
             # The store has one spelling for both.
             lookups["schedule_type"] = "H"
-        return super().filter(*args, **lookups)
+        sealed = {part: lookups.pop(part) for part in scheduling.SEALED if part in lookups}
+        found = super().filter(*args, **lookups)
+        if sealed:
+            # SQL cannot see into the signed call.
+            ids = [each.id for each in found.all() if scheduling.matches(each, sealed)]
+            return found.filter(id__in=ids)
+        return found
 
     def update(self, **changes: Any) -> int:
         for name in changes.keys() - set(scheduling.SEALED):

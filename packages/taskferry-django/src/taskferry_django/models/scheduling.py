@@ -63,6 +63,23 @@ def stored(schedule: "Schedule", part: str) -> Any:
     return next(iter(dates), None)
 
 
+def matches(schedule: "Schedule", parts: dict[str, Any]) -> bool:
+    """Whether these of `SEALED` are as given, however the text spells them."""
+    wanted = dict(parts)
+    if "args" in parts:
+        wanted["args"] = read_args(parts["args"])
+    if "kwargs" in parts:
+        wanted["kwargs"] = read_kwargs(parts["kwargs"])
+    # A damaged schedule must not spoil the search for another.
+    with suppress(TaskferryError):
+        if kwargs := wanted.get("kwargs"):
+            # Options among them were stored apart.
+            args = stored(schedule, "args")
+            wanted["kwargs"] = Call.read(schedule.func, args, kwargs).kwargs
+        return all((stored(schedule, p) or None) == (value or None) for p, value in wanted.items())
+    return False
+
+
 def write(schedule: "Schedule") -> int:
     """Store the schedule, within the caller's transaction, and return its id."""
     schedules = current().schedules
