@@ -184,3 +184,15 @@ def test_a_schedule_is_found_by_its_arguments(kit):
         assert created == first
     assert not Schedule.objects.filter(kwargs="b=4").exists()
     assert Schedule.objects.filter(args="2", intended_date_kwarg=None).delete()[0] == 1
+
+
+def test_a_copy_keeps_the_arguments(kit):
+    made = schedule(tasks.echo, 1, x=2, name="first", timeout=9)
+    assert Schedule.objects.only("id").get().args == "(1,)"
+    made.pk, made.name = None, "second"
+    made.save()
+    assert runtime.schedules.get("second").options["timeout"] == 9
+    made.delete()
+    made.save()
+    kit.drain()
+    assert result_group("first") == result_group("second") == [((1,), {"x": 2})]

@@ -1,6 +1,7 @@
 """django-q2's `Schedule`, over the core's schedules."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 from django.core.exceptions import ValidationError
@@ -124,7 +125,7 @@ def _sealed(name: str) -> Any:
         return value if isinstance(value, str) else repr(value) if value else None
 
     def write(schedule: "Schedule", value: object) -> None:
-        schedule.edits[name] = value
+        schedule.edits = schedule.edits | {name: value}
 
     return property(read, write)
 
@@ -173,6 +174,10 @@ class Schedule(StoredSchedule):
         self._state.adding = False
 
     def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
+        # The instance outlives its row, and may be read or saved again.
+        with suppress(TaskferryError):
+            self.edits = {p: scheduling.stored(self, p) for p in scheduling.SEALED} | self.edits
+        self.as_read = {}
         return super().delete(using or setting().database, keep_parents)
 
     def clean(self) -> None:

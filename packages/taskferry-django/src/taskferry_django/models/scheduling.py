@@ -50,11 +50,18 @@ def present() -> datetime:
     return project_time(datetime.fromtimestamp(int(seconds), UTC))
 
 
+def _original(schedule: "Schedule") -> Record | None:
+    """The schedule that this one was read from, which a copy with no `pk` also has."""
+    if "name" in schedule.get_deferred_fields():
+        schedule.refresh_from_db(fields=["name"])
+    name = schedule.as_read.get("name")
+    return current().schedules.get(name) if name else None
+
+
 def stored(schedule: "Schedule", part: str) -> Any:
     """One of `SEALED`, as it is in the store."""
-    if schedule.pk is None or "name" not in schedule.as_read:
+    if (record := _original(schedule)) is None:
         return None
-    record = current().schedules.get(schedule.as_read["name"])
     if part == "args":
         return record.args
     dates = [name for name, value in record.kwargs.items() if type(value) is IntendedDate]
@@ -111,7 +118,7 @@ def write(schedule: "Schedule") -> int:
     rule = {key: getattr(old, key) for key in _RULE} if old and not retimed else {}
     rule = rule or _rule(now, next_run, old)
     total = old.repeats if old and not changed("repeats") else repeats if repeats > 0 else None
-    call = _call(schedule, name, old)
+    call = _call(schedule, name, old or _original(schedule))
     task, options = call.native()
     if old:
         options |= {"catch_up": old.catch_up, "overlap": old.overlap}
