@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
+from django.db.models import F
 from taskferry import TaskferryError
 from taskferry_django import result_group, runtime, schedule
 from taskferry_django.models import Schedule, Success
@@ -196,3 +197,15 @@ def test_a_copy_keeps_the_arguments(kit):
     made.save()
     kit.drain()
     assert result_group("first") == result_group("second") == [((1,), {"x": 2})]
+
+
+def test_fields_take_what_any_model_would(kit):
+    fields = {"name": 7, "minutes": "5", "repeats": "2", "next_run": "2030-01-31 07:15"}
+    made = schedule(ADD, 1, schedule_type="I", **fields)
+    assert [getattr(made, name) for name in fields] == ["7", 5, 2, START]
+    hour = dt.timedelta(hours=1)
+    Schedule.objects.update(repeats=F("repeats") + 1, next_run=F("next_run") + hour)
+    made.minutes = 10
+    Schedule.objects.bulk_update([made], ["minutes"])
+    made.refresh_from_db()
+    assert [getattr(made, name) for name in fields] == ["7", 10, 3, START + hour]

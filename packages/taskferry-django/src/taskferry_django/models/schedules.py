@@ -95,11 +95,13 @@ class _Schedules(models.QuerySet[Any]):
     def update(self, **changes: Any) -> int:
         for name in changes.keys() - set(scheduling.SEALED):
             self.model._meta.get_field(name)
+        # F() and bulk_update() give expressions, which only the database can work out.
+        computed = {f"new_{k}": v for k, v in changes.items() if hasattr(v, "resolve_expression")}
         with transaction.atomic(self.db):
-            found = list(self.all())
+            found = list(self.annotate(**computed))
             for each in found:
                 for name, value in changes.items():
-                    setattr(each, name, value)
+                    setattr(each, name, getattr(each, f"new_{name}", value))
                 each.save()
         return len(found)
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db import IntegrityError
 from django.utils import timezone
 from taskferry import InvalidOption, ScheduleNotFound, TaskferryError
@@ -89,6 +90,7 @@ def matches(schedule: "Schedule", parts: dict[str, Any]) -> bool:
 
 def write(schedule: "Schedule") -> int:
     """Store the schedule, within the caller's transaction, and return its id."""
+    _convert(schedule)
     schedules = current().schedules
     rows = type(schedule)._base_manager.using(setting().database)
     name = (schedule.name or "").strip()
@@ -149,6 +151,14 @@ def write(schedule: "Schedule") -> int:
     elif old and old.paused:
         schedules.resume(name)
     return int(mine.values_list("id", flat=True).get())
+
+
+def _convert(schedule: "Schedule") -> None:
+    """Take what any model would, such as "5" for a number. `write` explains what is left."""
+    for name in ("name", "minutes", "repeats", "next_run"):
+        field: Any = schedule._meta.get_field(name)
+        with suppress(ValidationError, TypeError):
+            setattr(schedule, name, field.to_python(getattr(schedule, name)))
 
 
 def _aware(moment: Any) -> datetime:
