@@ -150,8 +150,14 @@ def test_checks_name_the_remedy(example):
         for wrong in ({"workers": 4}, {"database": "jobs"}, {"options": {"timeout": "soon"}}):
             with override_settings(TASKFERRY=wrong, Q_CLUSTER={}):
                 print(*run_checks())
+        for wrong in ({"processes": "four"}, {"max_memory": 500}, {"queues": 3}):
+            with override_settings(TASKFERRY={"worker": wrong}):
+                print(*run_checks())
     """)
     for expected in (
+        "processes='four' must be a whole number",
+        "max_memory=500 must be at least 1 MB",
+        "must be a list of names",
         "is MySQL. Add one of those to DATABASES",
         "'workers' is not a key of TASKFERRY",
         "no alias 'jobs'",
