@@ -209,3 +209,11 @@ def test_fields_take_what_any_model_would(kit):
     Schedule.objects.bulk_update([made], ["minutes"])
     made.refresh_from_db()
     assert [getattr(made, name) for name in fields] == ["7", 10, 3, START + hour]
+
+
+def test_update_fields_saves_no_others(kit):
+    made = schedule(ADD, 1, schedule_type="D", next_run=START)
+    made.repeats, made.args, made.kwargs, made.cluster = 4, "2", "b=3", "other"
+    made.save(update_fields=["repeats", "args"])
+    found = Schedule.objects.get()
+    assert (found.repeats, found.args, found.kwargs, found.cluster) == (4, "(2,)", None, "default")

@@ -169,11 +169,21 @@ class Schedule(StoredSchedule):
         if fields is None:
             self.edits = {}
 
-    def save(self, *args: Any, **kwargs: Any) -> None:
+    def save(self, *args: Any, update_fields: Iterable[str] | None = None, **kwargs: Any) -> None:
+        if update_fields is not None:
+            self._save_only(set(update_fields))
+            return
         with transaction.atomic(setting().database):
             self.id = scheduling.write(self)
             self.refresh_from_db()
         self._state.adding = False
+
+    def _save_only(self, names: set[str]) -> None:
+        columns = names.difference(scheduling.SEALED)
+        changes = {name: self.edits[name] for name in names & self.edits.keys()}
+        changes |= {name: getattr(self, name) for name in columns}
+        type(self).objects.filter(id=self.id).update(**changes)
+        self.refresh_from_db(fields=columns)
 
     def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
         # The instance outlives its row, and may be read or saved again.
