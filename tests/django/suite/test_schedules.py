@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import F
 from taskferry import TaskferryError
-from taskferry_django import result_group, runtime, schedule
+from taskferry_django import result_group, runtime, schedule, signals
 from taskferry_django.models import Schedule, Success
 
 from tests.django.suite.shop import tasks
@@ -217,3 +217,20 @@ def test_update_fields_saves_no_others(kit):
     made.save(update_fields=["repeats", "args"])
     found = Schedule.objects.get()
     assert (found.repeats, found.args, found.kwargs, found.cluster) == (4, "(2,)", None, "default")
+
+
+def test_signals_name_a_scheduled_task_and_its_group(kit):
+    heard = []
+
+    def listen(task, **_):
+        heard.append((task["name"], task["group"]))
+
+    made = schedule(ADD, 1, name="old", task_name="tick")
+    made.name = "new"
+    made.save()
+    signals.post_execute.connect(listen)
+    try:
+        kit.drain()
+    finally:
+        signals.post_execute.disconnect(listen)
+    assert heard == [("tick", "new")]

@@ -127,8 +127,11 @@ def write(schedule: "Schedule") -> int:
         # A damaged schedule must still be open to mending.
         with suppress(TaskferryError):
             options["headers"] = old.headers
+    headers = options.get("headers", {})
+    notes = json.loads(headers.get(NOTES, "{}"))
     if "save" in call.options:
-        options["headers"] = options.get("headers", {}) | {NOTES: json.dumps(call.notes())}
+        notes.pop("save", None)
+    options["headers"] = headers | {NOTES: json.dumps(notes | call.notes())}
     schedules.set(name, task, *call.args, kwargs=call.kwargs, repeats=total, **rule, **options)
 
     mine = rows.filter(name=name)
