@@ -32,7 +32,9 @@ def test_results_on_a_real_worker(qcluster):
 
 
 def test_priority_and_defer(kit):
-    tasks.add.using(run_after=kit.now + timedelta(hours=1), priority=100).enqueue(3)
+    due = (kit.now + timedelta(hours=1)).replace(microsecond=0)
+    later = tasks.add.using(run_after=due, priority=100).enqueue(3)
+    assert tasks.add.get_result(later.id).task.run_after == due
     tasks.add.using(priority=-5).enqueue(2)
     tasks.add.using(priority=5).enqueue(1)
     assert (kit.drain(), kit.advance("1h")) == (2, 1)

@@ -234,3 +234,22 @@ def test_signals_name_a_scheduled_task_and_its_group(kit):
     finally:
         signals.post_execute.disconnect(listen)
     assert heard == [("tick", "new")]
+
+
+def test_a_stale_instance_keeps_what_others_changed(kit):
+    stale = schedule(ADD, 1, name="first", schedule_type="D")
+    Schedule.objects.update(name="second", func=f"{tasks.__name__}.echo", cluster="mail")
+    stale.repeats = 5
+    stale.save()
+    (found,) = Schedule.objects.values_list("name", "func", "cluster", "repeats")
+    assert found == ("second", f"{tasks.__name__}.echo", "mail", 5)
+
+
+def test_a_schedule_whose_argument_is_gone_can_be_paused(kit):
+    note = Note.objects.create(text="soon gone")
+    schedule(tasks.read, note, name="reader", schedule_type="D")
+    note.delete()
+    found = Schedule.objects.get()
+    found.paused = True
+    found.save()
+    assert runtime.schedules.get("reader").paused

@@ -308,3 +308,29 @@ def test_builders_take_func_as_a_keyword_and_none_for_no_arguments(kit):
     chain.run()
     kit.drain()
     assert (single.result(), chain.result()) == (1, [((), {}), 2, ((), {"func": "mine"})])
+
+
+def test_loose_spellings_that_django_q2_takes(kit):
+    id = async_task(func=tasks.add, a=1, hook="", group="", task_name=5)
+    kit.drain()
+    assert (fetch("5").id, fetch(id).result, fetch(id).group) == (id, 1, None)
+    with override_settings(USE_TZ=False):
+        later = async_task(tasks.add, 1, q_options={"run_at": dt.datetime(2031, 1, 1, 9)})
+    assert runtime.get(later).info().run_at == dt.datetime(2031, 1, 1, 8, tzinfo=dt.UTC)
+    with pytest.raises(InvalidArguments, match="list of links"):
+        async_chain("shop.tasks.add")
+
+
+def test_update_leaves_a_jobs_state_to_the_store(kit):
+    id = async_task(tasks.add, 1)
+    with pytest.raises(TaskferryError, match="state cannot be updated"):
+        Queued.objects.update(state="succeeded")
+    assert Queued.objects.update(cluster="mail", priority=3) == 1
+    job = runtime.get(id).info()
+    assert (job.state, job.queue, job.priority) == ("queued", "mail", 3)
+
+
+def test_the_hook_of_an_iteration_sees_no_group_unless_given_one(kit):
+    async_iter(tasks.add, [1], hook=tasks.describe)
+    kit.drain()
+    assert ast.literal_eval(Note.objects.get().text)["group"] is None

@@ -118,7 +118,7 @@ async def arun(path: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
 def _error(failure: Failure) -> Any:
     # The store keeps the class's bare name, and its traceback spells out the module.
     name = re.escape(failure.type)
-    paths = re.findall(rf"^[\w.]+\.{name}(?=:|$)", failure.traceback, re.MULTILINE)
+    paths = re.findall(rf"^[\w.<>]+\.{name}(?=:|$)", failure.traceback, re.MULTILINE)
     home = "builtins" if hasattr(builtins, failure.type) else "taskferry"
     path = paths[-1] if paths else f"{home}.{failure.type}"
     path = _STAND_INS.get(path, path)
@@ -151,6 +151,9 @@ def _result(task: Any, backend: str, args: Any, kwargs: Any, **known: Any) -> An
 def _describe(job: Job) -> Any:
     path, backend, args, kwargs = job.args
     task = _load(path).using(backend=backend, queue_name=job.queue, priority=job.priority)
+    if job.run_at and len(job.attempts) <= 1 and not job.error:
+        # After a failure it may be the time of a retry.
+        task = task.using(run_after=project_time(job.run_at))
     starts = [project_time(attempt.started_at) for attempt in job.attempts] or [None]
     errors = [_error(attempt.error) for attempt in job.attempts if attempt.error]
     if job.state.finished and job.state is not State.SUCCEEDED and not errors:

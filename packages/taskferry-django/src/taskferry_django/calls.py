@@ -1,8 +1,10 @@
 """Reading django-q2's keywords: which are the function's, and what the others mean here."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
+from django.conf import settings
 from msgspec import Struct
 from taskferry import InvalidOption, Task
 from taskferry.model.errors import suggestion
@@ -10,6 +12,7 @@ from taskferry.model.names import task_name
 from taskferry.model.options import Options
 
 from taskferry_django.conf import current, setting
+from taskferry_django.times import aware
 
 Function = Callable[..., Any] | str
 
@@ -50,9 +53,10 @@ class Call(Struct):
 
     def notes(self) -> dict[str, Any]:
         """What the worker should know besides the call."""
-        options, notes = self.options, {}
+        options = self.options
+        notes: dict[str, Any] = {}
         if options.get("task_name"):
-            notes["name"] = options["task_name"]
+            notes["name"] = str(options["task_name"])
         if options.get("group"):
             notes["group"] = str(options["group"])
         if options.get("save") is False and not options.get("hook"):
@@ -68,15 +72,13 @@ class Call(Struct):
         defaults = self.func.options if isinstance(self.func, Task) else target.defaults
         options = {k: v for k, v in setting().options.items() if k not in defaults}
         for name, value in self.options.items():
-            if value is not None and name not in _MANNERS:
-                options[_RENAMED.get(name, name)] = value
+            if value not in (None, "") and name not in _MANNERS:
+                options[_RENAMED.get(name, name)] = _converted(name, value)
         if self.options.get("ack_failure"):
             options["max_attempts"] = 1
         options |= overrides
         if "hook" in options:
             registry.resolve(task_name(options["hook"]))
-        if "group" in options:
-            options["group"] = str(options["group"])
         if target.signature.parameters.keys().isdisjoint(options):
             return self.func, options
         # These are known to be options, though the function has parameters of the same names.
@@ -92,6 +94,12 @@ def parameters_among(names: Iterable[str], func: Function, count: int) -> list[s
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     }
     return sorted(named.intersection(names).difference(target.positional[:count]))
+
+
+def _converted(name: str, value: object) -> object:
+    if name in ("group", "task_name"):
+        return str(value)
+    return aware(value) if isinstance(value, datetime) and not settings.USE_TZ else value
 
 
 def _checked(options: object) -> dict[str, Any]:

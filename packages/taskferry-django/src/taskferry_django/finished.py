@@ -53,7 +53,8 @@ class FinishedJob(Job, TaskMethods, frozen=True):
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        return cls(**asdict(replace(job, hook=job.hook and dotted(job.hook))))
+        group = None if job.group == job.workflow else job.group
+        return cls(**asdict(replace(job, group=group, hook=job.hook and dotted(job.hook))))
 
     @property
     def name(self) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.db import connections
+from django.db.models import Q
 from taskferry import InvalidOption, State, TaskferryError, current_job
 
 from taskferry_django.conf import current, setting
@@ -25,7 +26,8 @@ def fetch(task_id: str, wait: float = 0, cached: bool = False) -> "Task | None":
     from taskferry_django.models.jobs import Task, state_of
 
     key = str(task_id).strip()
-    named = Task.objects.filter(name__in={key, str(task_id)})
+    # Not name__in, which would pass over the index.
+    named = Task.objects.filter(Q(*[("name", n) for n in {key, str(task_id)}], _connector=Q.OR))
     tasks = Task.objects.filter(id=key) if state_of(key) else named
     return _poll(tasks.first, wait)
 

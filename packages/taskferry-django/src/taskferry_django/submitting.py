@@ -32,9 +32,9 @@ _SCHEDULE_FIELDS = (
 )
 
 
-def async_task(func: Function, /, *args: Any, **kwargs: Any) -> str:
+def async_task(func: Function = "", /, *args: Any, **kwargs: Any) -> str:
     """Queue a call, and return its job's id. Inside `atomic`, it is part of the transaction."""
-    call = Call.read(func, args, kwargs)
+    call = Call.read(func or kwargs.pop("func", ""), args, kwargs)
     if links := call.options.pop("chain", None):
         return _submit_chain([call, *map(_link, links)], call.options)[1][0]
     notes = _announce(call)
@@ -82,6 +82,8 @@ def start_chain(
     chain: Iterable[Any], group: str | None, sync: bool | None, broker: str | None
 ) -> tuple[str, list[str]]:
     """The group's name, and the ids of its links."""
+    if isinstance(chain, str) or not isinstance(chain, Iterable):
+        raise InvalidArguments("A chain is a list of links, such as [(func, args, kwargs), ...].")
     shared = {"group": group, "sync": sync, "broker": broker}
     return _submit_chain(list(map(_link, chain)), shared)
 

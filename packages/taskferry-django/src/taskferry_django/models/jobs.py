@@ -31,6 +31,14 @@ class _Jobs(models.QuerySet[Any]):
         count = jobs.clear(ids)
         return count, {self.model._meta.label: count}
 
+    def update(self, **changes: Any) -> int:
+        for name in changes.keys() - {"group", "cluster", "priority"}:
+            raise TaskferryError(
+                f"A job's {name} cannot be updated, only its group, cluster and priority. "
+                "To change its state, use runtime.jobs.cancel() or runtime.jobs.requeue()."
+            )
+        return super().update(**changes)
+
     def among(self, chosen: Iterable[str]) -> "_Jobs":
         """Like `id__in`, which is slow for thousands of ids."""
         numbers = ",".join(str(int(id, 16)) for id in chosen)

@@ -40,6 +40,8 @@ INTERVALS = {
 SEALED = ("args", "kwargs", "intended_date_kwarg")
 
 _TIMING = ("schedule_type", "minutes", "cron", "next_run")
+_CALL = ("name", "func", "hook", "cluster")
+_DEFINITION = (*_CALL, *_TIMING, "repeats")
 _RULE = ("cron", "every", "at", "timezone", "start")
 
 
@@ -93,18 +95,21 @@ def write(schedule: "Schedule") -> int:
     _convert(schedule)
     schedules = current().schedules
     rows = type(schedule)._base_manager.using(setting().database)
+    row = None if schedule.pk is None else _catch_up(schedule, rows)
     name = (schedule.name or "").strip()
     name = name or f"{dotted(task_name(schedule.func))[:240]}-{secrets.token_hex(4)}"
     if rows.filter(name=name).exclude(id=schedule.pk).exists():
         raise IntegrityError(f"A schedule named {name!r} already exists. Choose another name.")
-    old, row = None, None
-    if schedule.pk is not None:
-        if (row := rows.select_for_update().filter(id=schedule.pk).first()) is None:
-            raise ScheduleNotFound(f"Schedule {name!r} has been deleted. Create it again.")
-        old = schedules.get(str(row.name))
+    old = schedules.get(str(row.name)) if row else None
 
     def changed(field: str) -> bool:
         return row is None or getattr(schedule, field) != schedule.as_read.get(field)
+
+    if old and schedule.paused and not (schedule.edits or any(map(changed, _DEFINITION))):
+        # This needs no arguments, so it works even where they can no longer be read.
+        if changed("paused"):
+            schedules.pause(name)
+        return int(schedule.pk)
 
     now: dict[str, Any] = {
         field: getattr(schedule if changed(field) else row, field)
@@ -154,6 +159,20 @@ def write(schedule: "Schedule") -> int:
     elif old and old.paused:
         schedules.resume(name)
     return int(mine.values_list("id", flat=True).get())
+
+
+def _catch_up(schedule: "Schedule", rows: Any) -> Any:
+    """Lock the schedule's row, and take what others have changed there and this one has not."""
+    if (row := rows.select_for_update().filter(id=schedule.pk).first()) is None:
+        raise ScheduleNotFound(
+            f"No schedule has the id {schedule.pk}: it has been deleted, or never existed. "
+            "Create it without an id."
+        )
+    for field in _CALL:
+        if getattr(schedule, field) == schedule.as_read.get(field):
+            setattr(schedule, field, getattr(row, field))
+        schedule.as_read[field] = getattr(row, field)
+    return row
 
 
 def _convert(schedule: "Schedule") -> None:
