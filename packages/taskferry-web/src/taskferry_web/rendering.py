@@ -64,7 +64,10 @@ def _visible(value: object) -> object:
     return plain(redact(value))
 
 
-def number(value: float) -> str:
+def number(value: float, exact: bool = True) -> str:
+    # Only large counts are ever estimated.
+    if not exact and value > 8000:
+        return f"about {compact(value)}"
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 

@@ -111,7 +111,7 @@ def _offer_all(request: HttpRequest, model: Any, term: str) -> None:
         'This covers the newest {} of {} jobs{}. <a href="?{}">Look at them all</a>, more slowly.',
         f"{_FEW:,}",
         f"{_listed(request, model):,}",
-        ", and the newest with just that name, function or group" if term else "",
+        ", and older exact matches" if term else "",
         query.urlencode(),
     )
     messages.warning(request, note, fail_silently=True)
