@@ -73,3 +73,10 @@ def test_workflows_come_newest_first_in_pages(any_runtime):
     assert (last.size, last.counts, last.exact) == (3, {State.QUEUED: 1, State.WAITING: 2}, True)
     _, steps = any_runtime.activity.graph(last.id)
     assert [step.parents for step in steps] == [(), (steps[0].id,), (steps[1].id,)]
+
+
+def test_counting_can_stop_early(any_runtime):
+    for queue, count in [("long", 5), ("short", 2)]:
+        any_runtime.tasks.map("shop:ship", range(count), queue=queue)
+    counts = any_runtime.jobs.stats(at_most=3).queues
+    assert counts == {"long": {State.QUEUED: 3}, "short": {State.QUEUED: 2}}

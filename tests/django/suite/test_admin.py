@@ -96,7 +96,7 @@ def test_a_long_list_sorts_and_searches_its_newest_jobs_and_says_so(monkeypatch)
     ]:
         shown = page(client, "queued", **query)
         assert "".join(re.findall(r">job-(\w)</a>", shown)) == expected
-        assert ("the newest 2 of 4 jobs" in shown) is warns
+        assert ("the newest 2 jobs" in shown) is warns
 
     everything = {"action": "cancel", "select_across": "1", "_selected_action": oldest}
     client.post(f"{ADMIN}/queued/?q=job-", everything)

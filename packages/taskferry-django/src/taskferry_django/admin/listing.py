@@ -16,13 +16,14 @@ from taskferry_django.admin.base import StoreAdmin
 from taskferry_django.conf import current
 
 # Up to this many jobs can be sorted or searched while someone waits.
-_FEW = 10_000
+_FEW = 5_000
 
 
 def _counts(request: Any, model: Any) -> dict[tuple[str, State], int]:
     """The model's jobs by queue and state, counted once for each request."""
     if not hasattr(request, "taskferry_stats"):
-        request.taskferry_stats = current().jobs.stats(state=model.states)
+        most = _FEW + 1 if _is_bounded(request) else None
+        request.taskferry_stats = current().jobs.stats(state=model.states, at_most=most)
     return {
         (queue, state): count
         for queue, states in request.taskferry_stats.queues.items()
@@ -44,6 +45,10 @@ def _asked(request: HttpRequest) -> set[str]:
     """The request's parameters that no index answers."""
     given = {key for key in request.GET if request.GET.get(key, "").strip()}
     return given - {"queue", "state", Reach.parameter_name, PAGE_VAR}
+
+
+def _is_bounded(request: HttpRequest) -> bool:
+    return bool(_asked(request)) and not request.GET.get(Reach.parameter_name)
 
 
 class QueueFilter(admin.SimpleListFilter):
@@ -76,13 +81,13 @@ class Reach(admin.SimpleListFilter):
         return [{**usual, "display": f"The newest {_FEW:,}"}, everything]
 
     def queryset(self, request: HttpRequest, queryset: Any) -> Any:
-        if self.value() or not _asked(request):
+        if not _is_bounded(request):
             return queryset
         term = request.GET.get(SEARCH_VAR, "").strip()
         if ids.parse(term.lower()) is not None:
             return queryset
         if request.method == "GET":
-            _offer_all(request, queryset.model, term)
+            _offer_all(request, term)
         return queryset.among(_within_reach(request, queryset.model, term))
 
 
@@ -104,14 +109,13 @@ def _within_reach(request: HttpRequest, model: Any, term: str) -> list[str]:
     return exact + jobs.ids(**filters)
 
 
-def _offer_all(request: HttpRequest, model: Any, term: str) -> None:
+def _offer_all(request: HttpRequest, term: str) -> None:
     query = request.GET.copy()
     query[Reach.parameter_name] = "all"
     note = format_html(
-        'This covers the newest {} of {} jobs{}. <a href="?{}">Look at them all</a>, more slowly.',
+        'This covers the newest {} jobs{}. <a href="?{}">Look at them all</a>, more slowly.',
         f"{_FEW:,}",
-        f"{_listed(request, model):,}",
-        ", and older exact matches" if term else "",
+        f", and up to {_FEW:,} exact matches of any age" if term else "",
         query.urlencode(),
     )
     messages.warning(request, note, fail_silently=True)
@@ -144,6 +148,9 @@ class JobList(StoreAdmin):
     def _is_short(self, request: HttpRequest) -> bool:
         return _listed(request, self.model) <= _FEW
 
+    def _is_few(self, request: HttpRequest) -> bool:
+        return _is_bounded(request) or self._is_short(request)
+
     def get_queryset(self, request: HttpRequest) -> Any:
         jobs, match = self.model.objects, request.resolver_match
         is_list = match is not None and str(match.url_name).endswith("_changelist")
@@ -151,12 +158,11 @@ class JobList(StoreAdmin):
 
     def get_ordering(self, request: HttpRequest) -> Any:
         # Given a bare id, planners would walk the whole table to save sorting a few rows.
-        return [RawSQL("id + 0", ()).desc()] if self._is_short(request) else ["-id"]
+        return [RawSQL("id + 0", ()).desc()] if self._is_few(request) else ["-id"]
 
     def get_paginator(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         paginator = super().get_paginator(request, *args, **kwargs)
-        sorting = {ORDER_VAR} if request.GET.get(Reach.parameter_name) else set()
-        if _asked(request) <= sorting and not self._is_short(request):
+        if _asked(request) <= {ORDER_VAR} and not self._is_few(request):
             vars(paginator)["count"] = _listed(request, self.model)
         return paginator
 

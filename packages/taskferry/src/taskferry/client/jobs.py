@@ -91,12 +91,20 @@ class Jobs:
             for where, wanted in self._select(filters, "counting jobs")
         )
 
-    def stats(self, backend: str | None = None, *, state: Iterable[State | str] = State) -> Stats:
-        """Job counts by queue and state. Asking for fewer states is quicker."""
+    def stats(
+        self,
+        backend: str | None = None,
+        *,
+        state: Iterable[State | str] = State,
+        at_most: int | None = None,
+    ) -> Stats:
+        """Job counts by queue and state. Fewer states are quicker, as is stopping `at_most`."""
+        if at_most is not None:
+            whole_number(at_most, "at_most", 1)
         counts: dict[str, Counter[State]] = defaultdict(Counter)
         paused: set[str] = set()
         for where in self._backends.stores("job statistics", backend):
-            stats = where.store.read(selection.stats, _states(state, "state"))
+            stats = where.store.read(selection.stats, _states(state, "state"), at_most)
             paused.update(stats.paused)
             for queue, states in stats.queues.items():
                 counts[queue].update(states)

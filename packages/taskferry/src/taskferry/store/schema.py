@@ -19,7 +19,8 @@ JOBS_PER_SAMPLE = 1009 / 63
 def among(states: Iterable[str]) -> str:
     """The condition for some of the known states, in a form that reaches no index."""
     names = ", ".join(f"'{state}'" for state in sorted(states))
-    return f"CASE WHEN state IN ({names or 'NULL'}) THEN 1 END = 1"
+    # Planners take this test to pass nearly every row, and so keep to the order asked for.
+    return f"CASE WHEN state IN ({names or 'NULL'}) THEN 1 END IS NOT NULL"
 
 
 def earliest(column: str, table: str, condition: str) -> str:

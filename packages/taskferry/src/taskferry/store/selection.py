@@ -183,11 +183,14 @@ def count(db: Session, selection: Selection) -> Counter[State]:
     return Counter({State(state): number for state, number in rows})
 
 
-def _count_indexes(states: Collection[State]) -> str:
+def _count_indexes(states: Collection[State], most: int | None) -> str:
+    def entries(state: State) -> str:
+        jobs = f"taskferry_jobs WHERE {queues.in_state(state)} AND queue = found.queue"
+        return jobs if most is None else f"(SELECT 1 FROM {jobs} LIMIT {most}) AS some"
+
     parts = [
         f"""SELECT * FROM ({queues.each_queue(state)} SELECT queue, '{state}', (
-            SELECT count(*) FROM taskferry_jobs WHERE {queues.in_state(state)}
-            AND queue = found.queue
+            SELECT count(*) FROM {entries(state)}
         ) FROM found) AS {state}"""
         for state in states
         if state is not State.RUNNING
@@ -198,10 +201,10 @@ def _count_indexes(states: Collection[State]) -> str:
     return " UNION ALL ".join(parts)
 
 
-def stats(db: Session, states: Collection[State] = tuple(State)) -> Stats:
+def stats(db: Session, states: Collection[State] = tuple(State), most: int | None = None) -> Stats:
     """Count these states in every queue, as of one moment."""
     counts: dict[str, dict[State, int]] = defaultdict(dict)
-    for queue, state, number in db.rows(db.counts or _count_indexes(states)):
+    for queue, state, number in db.rows(db.counts or _count_indexes(states, most)):
         if state in states:
-            counts[queue][State(state)] = number
+            counts[queue][State(state)] = min(number, most or number)
     return Stats(dict(sorted(counts.items())), tuple(queues.paused(db)))
