@@ -44,7 +44,7 @@ def resolve_group(db: Session, name: str) -> str | None:
 def conditions(
     db: Session, selection: Selection, *, by_id: bool, below: int = ids.LARGEST
 ) -> tuple[str, list[object]]:
-    """A WHERE clause and its parameters. `by_id` keeps the planner off the state indexes.
+    """A WHERE clause and its parameters. It reaches the state's index, unless `by_id`.
 
     A caller that adds `id < below` says so, since SQLite seeks by only one of two upper bounds.
     """
@@ -58,7 +58,10 @@ def conditions(
     span = selection.span
     if selection.group is not None:
         group = resolve_group(db, selection.group) or selection.group
-        if (members := ids.batch_members(group)) is None:
+        members = ids.batch_members(group)
+        if not by_id:
+            add(f"coalesce({'group_name' if members is None else 'batch'}, '') = ?", group)
+        elif members is None:
             add("group_name = ?", group)
         else:
             add("batch = ? AND id >= ? AND id < ?", group, members.start, min(members.stop, below))
@@ -71,8 +74,7 @@ def conditions(
     if selection.task is not None:
         add("task = ?", selection.task)
     if selection.states is not None:
-        narrowed = by_id or selection.group is not None or selection.ids is not None
-        if len(selection.states) == 1 and not narrowed:
+        if len(selection.states) == 1 and not by_id:
             add(queues.in_state(min(selection.states)))
         else:
             add(among(selection.states))
@@ -127,8 +129,8 @@ def _from_index(
     db: Session, selection: Selection, state: State, columns: str
 ) -> tuple[str, list[object]]:
     """A query that reads the state's index, and its parameters but for the last, a limit."""
-    where, values = conditions(db, replace(selection, states=None), by_id=False)
-    sql = f"""SELECT {columns} FROM taskferry_jobs WHERE {queues.in_state(state)} AND {where}
+    where, values = conditions(db, replace(selection, states=frozenset([state])), by_id=False)
+    sql = f"""SELECT {columns} FROM taskferry_jobs WHERE {where}
         ORDER BY {queues.index_order(state)} LIMIT ?"""
     return sql, values
 
