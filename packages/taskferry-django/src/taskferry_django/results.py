@@ -5,13 +5,16 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.db import connections
 from django.db.models import Q
-from taskferry import InvalidOption, State, TaskferryError, current_job
+from taskferry import InvalidOption, JobNotFound, State, TaskferryError, current_job
+from taskferry.model import ids
 
 from taskferry_django.conf import current, setting
+from taskferry_django.finished import outcome
 
 if TYPE_CHECKING:
     from django.db.models import QuerySet
@@ -34,6 +37,12 @@ def fetch(task_id: str, wait: float = 0, cached: bool = False) -> "Task | None":
 
 def result(task_id: str, wait: float = 0, cached: bool = False) -> Any:
     """The task's return value, the text of its error, or None if it has not finished."""
+    # By id the store answers directly, many times faster than the ORM.
+    if ids.parse(key := str(task_id).strip()) is not None:
+        with suppress(JobNotFound):
+            handle = current().get(key)
+            finished = _poll(lambda: handle.status().finished, wait)
+            return outcome(handle.info()) if finished else None
     task = fetch(task_id, wait)
     return task.result if task else None
 
@@ -72,9 +81,9 @@ def results_of(tasks: "QuerySet[Task] | None") -> list[Any] | None:
     if not tasks:
         return None
     good = [task for task in tasks if task.success]
-    ids = [task.id for task in good]
+    wanted = [task.id for task in good]
     # In one query. It stops short at a job that has been requeued since.
-    found = current().backends.locate(ids[0]).results(ids) if ids else []
+    found = current().backends.locate(wanted[0]).results(wanted) if wanted else []
     for task, value in zip(good, found, strict=False):
         task.result = value
     return [task.result for task in tasks]
