@@ -142,6 +142,23 @@ def test_the_apps_own_tasks_still_run_and_its_rows_are_deleted_on_request(
             handle.status()
 
 
+def test_the_apps_own_tasks_get_the_app_and_its_json_reader(postgres_server, tmp_path, log):
+    loads = "json_loads=lambda text: json.loads(text, parse_float=str)"
+    source = f"""import json
+{APP.replace("min_size=1", f"min_size=1, {loads}")}
+@app.task(name="own", pass_context=True)
+def own(context, path, price):
+    with open(path, "w") as file:
+        file.write(repr((context.app is app, price)))
+"""
+    with project_on(postgres_server, tmp_path, source=source) as project:
+        with project.app.open():
+            project.app.configure_task("own").defer(path=log.path, price=1.5)
+        assert project.start_worker("--one-shot").wait(60) == 0
+    with open(log.path) as file:
+        assert file.read() == "(True, '1.5')"
+
+
 def test_taskferry_worker_starts_procrastinates(project, log):
     served, other = (project.submit(tasks.echo, log.path, queue=name) for name in ("a", "b"))
     worker = project.start("taskferry", f"--app={project.name}:runtime", "worker", "--queue=a")

@@ -16,6 +16,7 @@ import psycopg
 from procrastinate import App, PsycopgConnector, SyncPsycopgConnector
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import tuple_row
+from psycopg.types.json import set_json_loads
 from taskferry import BackendError, ConfigError, InvalidOption, SchemaError
 from taskferry.backend import calling_loop
 from taskferry.model.text import redact
@@ -128,6 +129,8 @@ def _connect(connector: Any) -> Connection:
         ) from None
     options = {"connect_timeout": _CONNECT_TIMEOUT, **given, **(kwargs or {}), "autocommit": True}
     connection = psycopg.Connection.connect(**options)
+    if connector._json_loads:
+        set_json_loads(connector._json_loads, connection)
     if configure := settings.get("configure"):
         is_async = inspect.iscoroutinefunction(configure)
         _call(configure, psycopg.AsyncConnection(connection.pgconn) if is_async else connection)

@@ -78,6 +78,15 @@ UPDATE procrastinate_jobs SET abort_requested = (status = 'doing'),
     status = CASE WHEN status = 'todo' THEN 'cancelled' ELSE status END
 {_THIS_JOB} AND status IN ('todo', 'doing') RETURNING status::text"""
 
+# Procrastinate's own function. It answers with a row of nulls if there is no job.
+CLAIMED = (
+    *("id", "status", "task_name", "args", "queue_name", "priority", "scheduled_at", "attempts"),
+    *("lock", "queueing_lock", "worker_id"),
+)
+CLAIM = f"""
+SELECT {", ".join(CLAIMED)} FROM procrastinate_fetch_job_v2(%(queues)s::varchar[], %(worker)s)
+WHERE id IS NOT NULL"""
+
 # It finds nothing if the job has meanwhile been taken from this worker.
 _STILL_MINE = "WHERE id = %(id)s AND status = 'doing' AND worker_id = %(worker)s"
 

@@ -4,19 +4,20 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import filterfalse
-from typing import Any, TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar, cast
 
 import msgspec
 import procrastinate.worker
 import psycopg
 from procrastinate import App, JobContext
 from procrastinate.exceptions import ConnectorException
-from procrastinate.jobs import DeleteJobCondition, Status
+from procrastinate.jobs import DeleteJobCondition, Job, Status
 from procrastinate.middleware import compose, is_async_middleware
 from procrastinate.utils import cancel_and_capture_errors
 from taskferry import BackendError, Dispatcher, JobFailed, TaskferryError
@@ -86,9 +87,21 @@ def _is_fault(error: BaseException | None) -> bool:
     return error is not None and not isinstance(error.__context__, psycopg.OperationalError)
 
 
+def _altered(real: T, **changes: object) -> T:
+    """A stand-in for `real` with some attributes changed."""
+
+    class StandIn(SimpleNamespace):
+        def __getattr__(self, name: str) -> object:
+            return getattr(real, name)
+
+    return cast(T, StandIn(**changes))
+
+
 class Worker(procrastinate.worker.Worker):
     def __init__(self, app: App, dispatcher: Dispatcher, lease: float, /, **options: Any) -> None:
         super().__init__(app=app, **{**app.worker_defaults, **options})
+        self._app = app
+        self.app = _altered(app, job_manager=_altered(app.job_manager, fetch_job=self._claim))
         self._dispatcher = dispatcher
         self._lease = lease
         self._database = Database(app)
@@ -120,8 +133,13 @@ class Worker(procrastinate.worker.Worker):
         self._dispatcher.wind_down()
         super().stop()  # type: ignore[no-untyped-call]
 
+    async def _claim(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
+        """One round trip, where Procrastinate's takes four. This is what sets a worker's pace."""
+        found = await self._ask(rows.CLAIM, queues=None if queues is None else list(queues))
+        return Job.from_row(dict(zip(rows.CLAIMED, found[0], strict=True))) if found else None
+
     def _process_job(self, context: JobContext) -> Any:
-        job = context.job
+        job, context = context.job, context.evolve(app=self._app)
         if job.task_name == rows.TASK_NAME:
             visit = context.additional_context[_VISIT] = Visit(self, job.id, dict(job.task_kwargs))
             # Procrastinate logs whatever is left here.
@@ -151,10 +169,13 @@ class Worker(procrastinate.worker.Worker):
                 asyncio.get_running_loop().call_later(visit.retry_in, self._new_job_event.set)
 
     async def write(self, query: str, **values: object) -> Rows:
-        """Run a statement for this worker. A slot that runs no job leaves a thread free."""
+        """Run a statement for this worker, however long the database is away."""
+        return await self._persevere(partial(self._ask, query, **values))
+
+    def _ask(self, query: str, **values: object) -> Awaitable[Rows]:
+        # A slot that runs no job leaves a thread free.
         run = partial(self._database.run, query, {"worker": self.worker_id, **values})
-        loop = asyncio.get_running_loop()
-        return await self._persevere(lambda: loop.run_in_executor(self.threads, run))
+        return asyncio.get_running_loop().run_in_executor(self.threads, run)
 
     async def _persevere(self, write: Callable[[], Awaitable[T]]) -> T:
         """Wait out an outage: a job left `doing` under a live worker would stay so for ever."""
@@ -171,7 +192,7 @@ class Worker(procrastinate.worker.Worker):
             try:
                 await super()._fetch_and_process_jobs()  # type: ignore[no-untyped-call]
                 return
-            except ConnectorException as error:
+            except BackendError as error:
                 if _is_fault(error):
                     raise
             await asyncio.sleep(_RECONNECT_PAUSE)
