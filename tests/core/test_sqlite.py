@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from taskferry import BackendError, InvalidOption, SchemaError, State, Taskferry
+from taskferry import BackendError, InvalidOption, SchemaError, State, Taskferry, Workflow
 from taskferry.model import ids
 from taskferry.testing.conformance import tasks
 
@@ -173,6 +173,38 @@ def test_a_rollback_journal_stays_only_where_it_can_bar_nobody(runtime, db, mode
         assert os.path.exists(f"{db}-journal") is stays
         assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         assert connection.execute("SELECT count(*) FROM taskferry_jobs").fetchone() == (1500,)
+
+
+def test_a_large_payload_comes_and_goes_with_its_job(runtime, db):
+    text, submit = "x" * 5000, runtime.tasks.submit
+    runtime.migrate()
+    with closing(sqlite3.connect(db)) as connection:
+
+        def kept():
+            return connection.execute("SELECT count(*) FROM taskferry_payloads").fetchone()[0]
+
+        submit(jobs.add, text, "", connection=connection)
+        connection.rollback()
+        with connection:
+            connection.execute(
+                """CREATE TRIGGER refuse BEFORE INSERT ON taskferry_jobs WHEN new.queue = 'refused'
+                BEGIN SELECT raise(ABORT, 'no'); END"""
+            )
+        with pytest.raises(BackendError):
+            submit(jobs.add, text, "", queue="refused")
+        assert kept() == 0
+
+        damaged = submit(jobs.add, text, "")
+        with connection:
+            connection.execute("DELETE FROM taskferry_payloads")
+        flow = Workflow("mixed")
+        flow.add_task(jobs.add, flow.add_task(jobs.add, "a", "b"), text)
+        handles = [submit(jobs.add, text, "!"), flow.submit_all(runtime)[1]]
+        handles += runtime.tasks.map(jobs.add, ["y", text], {"b": "?"})
+        runtime.worker().run(burst=True)
+        assert [h.result() for h in handles] == [f"{text}!", f"ab{text}", "y?", f"{text}?"]
+        assert (handles[0].info().args, damaged.status()) == ((text, "!"), State.FAILED)
+        assert (kept(), runtime.jobs.clear(), kept()) == (3, 6, 0)
 
 
 def test_a_producer_killed_just_after_its_commit_loses_nothing(runtime, db):

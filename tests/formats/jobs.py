@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from random import Random
 from uuid import UUID
 
 from taskferry import task
@@ -20,6 +21,9 @@ VALUE = {
     "when": [date(2027, 1, 4), datetime(2027, 1, 4, 12, tzinfo=UTC)],
     "what": (Parcel(Decimal("1.50")), UUID(int=7), "né" * 2000),
 }
+
+# It does not compress, so SQLite keeps it apart from its job's row.
+NOISE = Random(0).randbytes(1500)
 
 seen = []
 

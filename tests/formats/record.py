@@ -12,7 +12,7 @@ from taskferry import Backend, Limit, Retry, Taskferry, Workflow
 from taskferry.store import schema
 from taskferry.wire import envelope
 
-from tests.formats.jobs import KEY, VALUE, echo, refuse
+from tests.formats.jobs import KEY, NOISE, VALUE, echo, refuse
 from tests.support.servers import PostgresServer
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -32,6 +32,7 @@ def fill(url):
         rules = {"retry": Retry(delay=5), "limit": Limit("few", 2, "9/s"), "timeout": 60}
         echo.using(label="queued", dedup_key="once", priority=3, **rules).submit(runtime, VALUE)
         echo.using(label="later", run_at="2100-01-01T00:00Z").submit(runtime, 1)
+        echo.using(label="large").submit(runtime, NOISE)
         workflow = Workflow("pair")
         workflow.add_task(echo, workflow.add_task(echo, "first"), label="second")
         workflow.submit_all(runtime)

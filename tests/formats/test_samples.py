@@ -28,6 +28,7 @@ def check_store(url):
         tick = runtime.schedules.run_now("leap")
         runtime.worker().run(burst=True)
         assert found["queued"].result() == jobs.VALUE
+        assert found["large"].result() == jobs.NOISE
         assert found["second"].result() == "first"
         assert found["later"].status() is State.SCHEDULED
         assert tick.result() == "tick"

@@ -64,7 +64,8 @@ def delete(
         known[workflow] = _has_member(db, workflow, "finished_at IS NULL")
     rows = [row for row in rows if not known.get(row[7])]
     doomed = {row[0] for row in rows} - _still_needed(db, rows)
-    for table, column in (("jobs", "id"), ("attempts", "job_id"), ("edges", "child")):
+    keys = {"jobs": "id", "payloads": "job_id", "attempts": "job_id", "edges": "child"}
+    for table, column in keys.items():
         db.run(f"DELETE FROM taskferry_{table} WHERE {column} {{ids}}", db.ids(doomed))
     for workflow in workflows:
         if not _has_member(db, workflow, "1 = 1"):

@@ -8,6 +8,7 @@ from taskferry.model.claim import Claim, Link, Subject
 from taskferry.model.policy import DEFAULT_ATTEMPTS, readable_policy
 from taskferry.store import graph, limits, queues, records
 from taskferry.store.dialect import Row, Session
+from taskferry.store.schema import of_payload
 
 # The work in a batch, in seconds. A job expected to take this long is a batch by itself.
 BATCH = 0.008
@@ -22,7 +23,7 @@ _QUEUES_AT_ONCE = 8
 _CANDIDATES = f"""SELECT id, task, policy, attempt + 1,
     CASE WHEN length(payload) <= {_INLINE_PAYLOAD} THEN CAST(payload AS {{blob}}) END,
     CASE WHEN links > {Link.CHILDREN} OR losses > 0 OR expires_at IS NOT NULL
-        OR length(payload) > {_INLINE_PAYLOAD} THEN -1 ELSE links END
+        OR payload IS NULL OR length(payload) > {_INLINE_PAYLOAD} THEN -1 ELSE links END
     FROM taskferry_jobs WHERE state = 'queued' AND queue = ? AND parked = 0
     ORDER BY priority DESC, id LIMIT ? {{skip_locked}}"""
 _BUT_SUSPECTS = _CANDIDATES.replace("parked = 0", "parked = 0 AND losses = 0")
@@ -131,7 +132,7 @@ class _Picker:
                 if suspect and self._appetite.overtaking:
                     self.passed, passed = True, 1
                     break
-                cost = BATCH if suspect else cost + size / _BYTES_PER_SECOND
+                cost = BATCH if suspect else cost + (size or 0) / _BYTES_PER_SECOND
             limit = None
             if policy or self._appetite.default_attempts == 1:
                 rules = readable_policy(policy)
@@ -176,8 +177,8 @@ class _Picker:
         if not jobs:
             return {}
         rows = self._db.rows(
-            """SELECT id, links, losses, expires_at, length(payload) FROM taskferry_jobs
-            WHERE id {ids}""",
+            f"""SELECT id, links, losses, expires_at, {of_payload("length(payload)")}
+            FROM taskferry_jobs WHERE id {{ids}}""",
             self._db.ids(jobs),
         )
         return {row[0]: row[1:] for row in rows}
@@ -190,9 +191,7 @@ class _Picker:
 def complete(db: Session, claims: Sequence[Claim]) -> None:
     """Add what the first look left out: large payloads, parents' results and hooks' subjects."""
     if large := {claim.id: claim for claim in claims if claim.payload is None}:
-        for id, payload in db.rows(
-            "SELECT id, CAST(payload AS {blob}) FROM taskferry_jobs WHERE id {ids}", db.ids(large)
-        ):
+        for id, (_, payload) in records.payloads(db, large).items():
             large[id].payload = payload
     linked = {claim.id: claim for claim in claims if claim.links & (Link.INPUTS | Link.HOOK)}
     if not linked:

@@ -85,6 +85,10 @@ class Session(ABC):
     def wake(self, topic: Topic) -> None:
         """Tell listeners, once the transaction commits."""
 
+    def set_aside(self, jobs: Sequence[int], payloads: Sequence[bytes]) -> Sequence[bytes | None]:
+        """Write any to `taskferry_payloads`, and return what is left for the jobs' rows."""
+        return payloads
+
     def value(self, sql: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""
         rows = self.rows(sql, *parameters)
@@ -131,8 +135,8 @@ class Dialect(ABC):
     def write(self, work: Work[T], connection: object = None, *, single: bool = False) -> T:
         """Run `work` in one transaction, and return once that is durable.
 
-        The work must be safe to repeat until it commits. `single` promises that it is one `insert`
-        of one row with a new key, which may save a BEGIN. With the caller's `connection`, the work
+        The work must be safe to repeat until it commits. `single` promises that it is one new
+        job, which may save a BEGIN. With the caller's `connection`, the work
         joins its transaction, and leaves it usable if the work fails.
         """
 

@@ -49,7 +49,7 @@ def enqueue(
             seal_job(sealer, body, id, plan.task, plan.policy)
             for id, body in zip(members, bodies, strict=True)
         ]
-    columns: dict[str, Sequence[object]] = {"id": members, "payload": bodies}
+    columns: dict[str, Sequence[object]] = {"id": members, "payload": db.set_aside(members, bodies)}
     if schedules:
         columns["schedule"] = schedules
     db.insert("taskferry_jobs", shared, columns)
@@ -100,12 +100,13 @@ def enqueue_workflow(db: Session, sealer: Sealer, name: str, steps: Sequence[Ste
     for index, row in enumerate(rows):
         alike[tuple(row)].append(index)
     db.run("INSERT INTO taskferry_workflows VALUES (?, ?, ?)", batch, name, db.now())
+    inline = db.set_aside(members, payloads)
     for fields, indexes in alike.items():
         columns: dict[str, Sequence[object]] = {
             "id": [members[index] for index in indexes],
             "links": [links[index] for index in indexes],
             "pending": [len(steps[index].parents) for index in indexes],
-            "payload": [payloads[index] for index in indexes],
+            "payload": [inline[index] for index in indexes],
         }
         shared: dict[str, object] = {"batch": batch}
         for field in fields:

@@ -12,6 +12,7 @@ from taskferry.model.job import Attempt, Job, Outcome, Progress
 from taskferry.model.policy import readable_policy
 from taskferry.model.state import State
 from taskferry.store.dialect import Row, Session
+from taskferry.store.schema import of_payload
 
 _COLUMNS = """id, task, queue, state, priority, label, group_name, batch, schedule, policy, attempt,
     worker, progress, created_at, run_at, expires_at, started_at, finished_at"""
@@ -78,8 +79,11 @@ def outcomes(db: Session, wanted: Collection[int]) -> dict[int, tuple[str, bytes
 
 def payloads(db: Session, wanted: Collection[int]) -> dict[int, tuple[str, bytes]]:
     """The policy and sealed payload of each job that exists."""
-    rows = db.rows("SELECT id, policy, payload FROM taskferry_jobs WHERE id {ids}", db.ids(wanted))
-    return {id: (policy, payload) for id, policy, payload in rows}
+    blob = of_payload("CAST(payload AS {blob})")
+    rows = db.rows(
+        f"SELECT id, policy, {blob} FROM taskferry_jobs WHERE id {{ids}}", db.ids(wanted)
+    )
+    return {id: (policy, payload or b"") for id, policy, payload in rows}
 
 
 def parents(db: Session, children: Collection[int], limit: int) -> list[tuple[int, int]]:

@@ -23,6 +23,12 @@ def among(states: Iterable[str]) -> str:
     return f"CASE WHEN state IN ({names or 'NULL'}) THEN 1 END IS NOT NULL"
 
 
+def of_payload(expression: str) -> str:
+    """An expression on a job's `payload`, wherever that is kept."""
+    aside = f"SELECT {expression} FROM taskferry_payloads WHERE job_id = id"
+    return f"coalesce({expression}, ({aside}))"
+
+
 def earliest(column: str, table: str, condition: str) -> str:
     """Like min(), but it reads one entry of an index whatever the planner believes."""
     return f"SELECT {column} FROM {table} WHERE {condition} ORDER BY {column} LIMIT 1"
@@ -63,7 +69,7 @@ _INITIAL = (
         label {text},
         schedule {text},
         progress {text},
-        payload {blob} NOT NULL,
+        payload {blob},
         result {blob}
     )""",
     """CREATE INDEX taskferry_jobs_ready ON taskferry_jobs (queue, parked, priority DESC, id)
@@ -83,6 +89,8 @@ _INITIAL = (
     "CREATE INDEX taskferry_jobs_label ON taskferry_jobs (label, id) WHERE label IS NOT NULL",
     """CREATE INDEX taskferry_jobs_parked ON taskferry_jobs (limit_key, queue, priority DESC, id)
         WHERE parked = 1""",
+    # The payloads that `Session.set_aside` kept out of their jobs' rows.
+    "CREATE TABLE taskferry_payloads (job_id {bigint} PRIMARY KEY, payload {blob} NOT NULL)",
     # Only attempts that did not succeed: the job's own row describes the one that did.
     """CREATE TABLE taskferry_attempts (
         job_id {bigint} NOT NULL,

@@ -109,11 +109,10 @@ class SQLite(Dialect):
                 db = self._writer or self._open_writer()
                 db.topics.clear()
                 try:
-                    if single and self._wal:
-                        result = work(db)
-                    else:
+                    if not (alone := single and self._wal):
                         db.cursor.execute("BEGIN IMMEDIATE")
-                        result = work(db)
+                    result = work(db)
+                    if not alone or db.connection.in_transaction:
                         self._commit(db)
                 except BaseException:
                     db.connection.rollback()

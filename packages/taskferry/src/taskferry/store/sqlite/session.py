@@ -24,6 +24,8 @@ _TOKENS = {
 
 # Rows per statement. A few sizes cover any count, and keep the statement cache small.
 _CHUNKS = (256, 64, 16, 4, 1)
+# SQLite writes a whole row again at each change, so larger payloads are kept out of it.
+_INLINE = 1024
 
 
 @lru_cache(maxsize=512)
@@ -95,6 +97,16 @@ class SQLiteSession(Session):
     def update(self, sql: str, types: Sequence[type], rows: Sequence[Row], *shared: object) -> None:
         for count, chunk in _chunks(list(chain.from_iterable(rows)), 0, len(types)):
             self.cursor.execute(_update_sql(sql, len(types), count), [*chunk, *shared])
+
+    def set_aside(self, jobs: Sequence[int], payloads: Sequence[bytes]) -> Sequence[bytes | None]:
+        if max(map(len, payloads), default=0) <= _INLINE:
+            return payloads
+        if not self.connection.in_transaction:
+            # A `single` write has begun none.
+            self.cursor.execute("BEGIN IMMEDIATE")
+        large = [pair for pair in zip(jobs, payloads, strict=True) if len(pair[1]) > _INLINE]
+        self.cursor.executemany("INSERT INTO taskferry_payloads VALUES (?, ?)", large)
+        return [payload if len(payload) <= _INLINE else None for payload in payloads]
 
     def ids(self, values: Iterable[int]) -> object:
         return msgspec.json.encode(list(values)).decode()
