@@ -161,20 +161,6 @@ def test_an_applications_database_needs_migrate_and_keeps_its_journal_mode(runti
     assert store_of(runtime).write(lambda db: db.value("PRAGMA synchronous")) == extra
 
 
-@pytest.mark.parametrize(("mode", "stays"), [(0o644, True), (0o664, False)])
-def test_a_rollback_journal_stays_only_where_it_can_bar_nobody(runtime, db, mode, stays):
-    with closing(sqlite3.connect(db, isolation_level=None)) as connection:
-        connection.execute("CREATE TABLE orders (id)")
-        db.chmod(mode)
-        runtime.migrate()
-        for number in range(3):
-            connection.execute("INSERT INTO orders VALUES (?)", [number])
-            runtime.tasks.map(jobs.add, range(500))
-        assert os.path.exists(f"{db}-journal") is stays
-        assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-        assert connection.execute("SELECT count(*) FROM taskferry_jobs").fetchone() == (1500,)
-
-
 def test_a_large_payload_comes_and_goes_with_its_job(runtime, db):
     text, submit = "x" * 5000, runtime.tasks.submit
     runtime.migrate()

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sqlite3
-import stat
 import threading
 import time
 import weakref
@@ -192,11 +191,7 @@ class SQLite(Dialect):
             if self.may_create_schema(db):
                 db.rows("PRAGMA journal_mode = WAL")
             wal = self._wal = db.value("PRAGMA journal_mode") == "wal"
-            # Keeping the rollback journal's file saves a third of a commit. That setting is only
-            # this connection's, but the file could bar another user who may write the database.
-            if not wal and not os.stat(self.path).st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-                db.rows("PRAGMA journal_mode = PERSIST")
-            # Where a commit is the deletion of that file, only EXTRA syncs it.
+            # Otherwise a commit is the deletion of the journal, which only EXTRA syncs.
             db.run(f"PRAGMA synchronous = {_SYNCHRONOUS[self._durability] if wal else 'EXTRA'}")
             db.run(f"PRAGMA fullfsync = {self._durability == 'full'}")
             db.rows("PRAGMA journal_size_limit = 67108864")
