@@ -1,5 +1,7 @@
 """On Redis, a live worker keeps its messages and a dead one does not."""
 
+from datetime import UTC, datetime, timedelta
+
 from taskferry import Retry
 from taskferry.testing.conformance import tasks
 
@@ -61,3 +63,16 @@ def test_a_dead_workers_jobs_return_without_waiting_for_the_hour(redis_server, t
         # The live job, the one that must not start twice, and the app's own task stay put.
         until(lambda: unacknowledged(project) == 3)
         assert project.output().count("Task own[") == 1
+
+
+def test_a_solo_worker_acknowledges_a_job_before_it_starts_the_next(redis_server, tmp_path, log):
+    with project_on(redis_server.url, tmp_path) as project:
+        project.start_worker("--pool=solo")
+        see_a_later_job_through(project, log)
+        # Both fall due in one turn of the worker's timers.
+        due, held = datetime.now(UTC) + timedelta(seconds=1), log.beside("held")
+        project.submit(tasks.echo, log.beside("quick").path, None, 0.2, run_at=due)
+        project.submit(tasks.hold, held.path, run_at=due + timedelta(seconds=0.05))
+        until(held.events, 60)
+        waiting = 0 if log.beside("quick").events() else 1
+        assert unacknowledged(project) == 1 + waiting

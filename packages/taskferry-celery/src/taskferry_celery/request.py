@@ -3,6 +3,7 @@
 # mypy: disable-error-code="import-untyped"
 
 import logging
+import os
 import threading
 import time
 from typing import Any
@@ -22,6 +23,8 @@ _ACK_PATIENCE = 5.0
 
 
 class JobRequest(Request):  # type: ignore[misc]
+    _is_solo = False
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         try:
@@ -41,8 +44,15 @@ class JobRequest(Request):  # type: ignore[misc]
 
     def on_accepted(self, pid: int, time_accepted: float) -> None:
         super().on_accepted(pid, time_accepted)
+        self._is_solo = pid == os.getpid() and threading.current_thread() is threading.main_thread()
         if self._last_start:
             self._acknowledge_now()
+
+    def acknowledge(self) -> None:
+        # The solo pool may start another job before the consumer's loop has its turn.
+        if self._is_solo and not self.acknowledged:
+            self._acknowledge_now()
+        super().acknowledge()
 
     def _acknowledge_now(self) -> None:
         """`acknowledge` only asks the consumer's loop to do it, which may be after the job."""
