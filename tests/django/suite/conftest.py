@@ -46,7 +46,7 @@ def server():
 def empty_tables():
     yield
     with connection.cursor() as cursor:
-        for table in ("jobs", "attempts", "edges", "workflows", "schedules"):
+        for table in ("jobs", "payloads", "attempts", "edges", "workflows", "schedules"):
             cursor.execute(f"DELETE FROM taskferry_{table}")
         cursor.execute("DELETE FROM shop_note")
 

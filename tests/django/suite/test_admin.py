@@ -3,9 +3,10 @@ import re
 import pytest
 from django.contrib.auth.models import Permission, User
 from django.db import connection
-from django.test import Client
+from django.test import Client, override_settings
 from django.test.utils import CaptureQueriesContext
 from django.utils.html import escape
+from taskferry import Taskferry
 from taskferry_django import async_task, fetch, runtime, schedule
 from taskferry_django.admin import jobs, listing
 from taskferry_django.models import Failure, Queued, Schedule, Success
@@ -92,6 +93,7 @@ def test_a_long_list_sorts_and_searches_its_newest_jobs_and_says_so(monkeypatch)
         ({"q": "old"}, "d", True),
         ({"q": f"{tasks.__name__}.echo"}, "d", True),
         ({"q": oldest}, "d", False),
+        ({"q": "a\0b"}, "bc", True),
         ({"q": "no: such thing" * 50}, "", True),
     ]:
         shown = page(client, "queued", **query)
@@ -101,6 +103,18 @@ def test_a_long_list_sorts_and_searches_its_newest_jobs_and_says_so(monkeypatch)
     everything = {"action": "cancel", "select_across": "1", "_selected_action": oldest}
     client.post(f"{ADMIN}/queued/?q=job-", everything)
     assert [job.name for job in Queued.objects.all()] == ["job-a", "job-d"]
+
+
+def test_another_stores_jobs_do_not_crowd_a_list(monkeypatch, tmp_path):
+    monkeypatch.setattr(listing, "_FEW", 2)
+    other = {"factory": "sqlite", "path": tmp_path / "other.db"}
+    backends = {"other": other, "django": {"factory": "django"}}
+    with override_settings(TASKFERRY={"backends": backends, "defaults": {"task": "django"}}):
+        for name in "abc":
+            async_task(tasks.add, 1, task_name=f"job-{name}")
+        with Taskferry.local(other["path"]) as elsewhere:
+            elsewhere.tasks.map(tasks.add, range(3))
+        assert re.findall(r">job-(\w)</a>", page(login(), "queued", q="job")) == ["c", "b"]
 
 
 @pytest.mark.parametrize("few", [listing._FEW, 1])

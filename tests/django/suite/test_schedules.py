@@ -253,3 +253,20 @@ def test_a_schedule_whose_argument_is_gone_can_be_paused(kit):
     found.paused = True
     found.save()
     assert runtime.schedules.get("reader").paused
+
+
+def test_hourly_stays_hourly_however_often_it_is_set_with_stray_minutes(kit):
+    for _ in range(3):
+        fields = {"func": ADD, "args": "1", "schedule_type": "H", "minutes": 5}
+        Schedule.objects.update_or_create(name="hourly", defaults=fields)
+        assert runtime.schedules.get("hourly").every == "3600s"
+
+
+def test_an_edit_that_was_saved_alone_is_not_saved_again(kit):
+    first = schedule(ADD, 1, name="sum", schedule_type="D")
+    first.args = "2"
+    first.save(update_fields=["args"])
+    Schedule.objects.update(args="3")
+    first.cluster = "mail"
+    first.save()
+    assert runtime.schedules.get("sum").args == (3,)

@@ -39,10 +39,12 @@ def result(task_id: str, wait: float = 0, cached: bool = False) -> Any:
     """The task's return value, the text of its error, or None if it has not finished."""
     # By id the store answers directly, many times faster than the ORM.
     if ids.parse(key := str(task_id).strip()) is not None:
+        began = time.monotonic()
         with suppress(JobNotFound):
             handle = current().get(key)
             finished = _poll(lambda: handle.status().finished, wait)
             return outcome(handle.info()) if finished else None
+        wait = wait if wait < 0 else max(wait - (time.monotonic() - began) * 1000, 0)
     task = fetch(task_id, wait)
     return task.result if task else None
 

@@ -13,17 +13,25 @@ from taskferry import InvalidOption, State, TaskNotFound
 from taskferry.model import ids
 
 from taskferry_django.admin.base import StoreAdmin
-from taskferry_django.conf import current
+from taskferry_django.conf import current, setting
 
 # Up to this many jobs can be sorted or searched while someone waits.
 _FEW = 5_000
+
+
+def _backend() -> str | None:
+    """The one whose jobs the models read."""
+    for each in current().backends.stored:
+        if getattr(each.store.dialect, "alias", None) == setting().database:
+            return each.name
+    return None
 
 
 def _counts(request: Any, model: Any) -> dict[tuple[str, State], int]:
     """The model's jobs by queue and state, counted once for each request."""
     if not hasattr(request, "taskferry_stats"):
         most = _FEW + 1 if _is_bounded(request) else None
-        request.taskferry_stats = current().jobs.stats(state=model.states, at_most=most)
+        request.taskferry_stats = current().jobs.stats(_backend(), state=model.states, at_most=most)
     return {
         (queue, state): count
         for queue, states in request.taskferry_stats.queues.items()
@@ -96,10 +104,11 @@ def _within_reach(request: HttpRequest, model: Any, term: str) -> list[str]:
     filters: dict[str, Any] = {
         "state": request.GET.get("state") or model.states,
         "queue": request.GET.get("queue") or None,
+        "backend": _backend(),
         "limit": _FEW,
     }
     jobs, exact = current().jobs, []
-    if term:
+    if term and "\0" not in term:
         named = model.objects.by_scanning().filter(name=term)
         exact += named.values_list("id", flat=True)[:_FEW]
         for field in ("task", "group"):

@@ -98,7 +98,7 @@ class _Schedules(models.QuerySet[Any]):
         # F() and bulk_update() give expressions, which only the database can work out.
         computed = {f"new_{k}": v for k, v in changes.items() if hasattr(v, "resolve_expression")}
         with transaction.atomic(self.db):
-            found = list(self.annotate(**computed))
+            found = list(self.select_for_update().annotate(**computed))
             for each in found:
                 for name, value in changes.items():
                     setattr(each, name, getattr(each, f"new_{name}", value))
@@ -155,10 +155,15 @@ class Schedule(StoredSchedule):
         self.as_read: dict[str, Any] = {}
         super().__init__(*args, **kwargs)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "schedule_type":
+            self.type_chosen = True
+
     @classmethod
     def from_db(cls, *args: Any, **kwargs: Any) -> Self:
         found = super().from_db(*args, **kwargs)
-        found.as_read = dict(vars(found))
+        found.as_read, found.type_chosen = dict(vars(found)), False
         return found
 
     def refresh_from_db(
@@ -167,7 +172,7 @@ class Schedule(StoredSchedule):
         super().refresh_from_db(using or setting().database, fields, from_queryset)
         self.as_read |= {k: v for k, v in vars(self).items() if fields is None or k in fields}
         if fields is None:
-            self.edits = {}
+            self.edits, self.type_chosen = {}, False
 
     def save(self, *args: Any, update_fields: Iterable[str] | None = None, **kwargs: Any) -> None:
         if update_fields is not None:
@@ -183,6 +188,7 @@ class Schedule(StoredSchedule):
         changes = {name: self.edits[name] for name in names & self.edits.keys()}
         changes |= {name: getattr(self, name) for name in columns}
         type(self).objects.filter(id=self.id).update(**changes)
+        self.edits = {name: edit for name, edit in self.edits.items() if name not in names}
         self.refresh_from_db(fields=columns)
 
     def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:

@@ -119,19 +119,20 @@ def write(schedule: "Schedule") -> int:
         raise InvalidOption(f"repeats={repeats!r} must be a whole number, or -1 for no end.")
     if row and now["schedule_type"] == "H" and now["minutes"] and changed("minutes"):
         # Every 60 minutes reads back as hourly, and its minutes must stay open to change.
-        now["schedule_type"] = "H" if changed("schedule_type") else "I"
+        now["schedule_type"] = "H" if schedule.type_chosen else "I"
     retimed = any(map(changed, _TIMING))
     next_run = _aware(now["next_run"] or present())
     rule = {key: getattr(old, key) for key in _RULE} if old and not retimed else {}
     rule = rule or _rule(now, next_run, old)
     total = old.repeats if old and not changed("repeats") else repeats if repeats > 0 else None
-    call = _call(schedule, name, old or _original(schedule))
+    source = old or _original(schedule)
+    call = _call(schedule, name, source)
     task, options = call.native()
-    if old:
-        options |= {"catch_up": old.catch_up, "overlap": old.overlap}
+    if source:
+        options |= {"catch_up": source.catch_up, "overlap": source.overlap}
         # A damaged schedule must still be open to mending.
         with suppress(TaskferryError):
-            options["headers"] = old.headers
+            options["headers"] = source.headers
     headers = options.get("headers", {})
     notes = json.loads(headers.get(NOTES, "{}"))
     if "save" in call.options:
