@@ -82,8 +82,8 @@ def variant(python: str | None, requirements: list[str], lowest: bool) -> Path:
         # A step of its own, as only the packages' requirements have floors: the test tools do not.
         projects = [ROOT / "pyproject.toml", *ROOT.glob("packages/*/pyproject.toml")]
         floors = [f"--requirements={project}" for project in projects]
-        # These two must move in step with a package that has a floor.
-        floors += ["psycopg[binary]", "fastapi>=0.135"]
+        # These must move in step with a package that has a floor.
+        floors += ["psycopg[binary]", "fastapi>=0.135", "opentelemetry-sdk>=1.27"]
         uv(*install, "--upgrade", "--resolution=lowest-direct", "--all-extras", *floors)
     return venv
 

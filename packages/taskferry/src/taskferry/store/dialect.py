@@ -85,7 +85,7 @@ class Session(ABC):
     def wake(self, topic: Topic) -> None:
         """Tell listeners, once the transaction commits."""
 
-    def set_aside(self, jobs: Sequence[int], payloads: Sequence[bytes]) -> Sequence[bytes | None]:
+    def keep_apart(self, jobs: Sequence[int], payloads: Sequence[bytes]) -> Sequence[bytes | None]:
         """Write any to `taskferry_payloads`, and return what is left for the jobs' rows."""
         return payloads
 

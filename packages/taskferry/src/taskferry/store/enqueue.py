@@ -49,7 +49,10 @@ def enqueue(
             seal_job(sealer, body, id, plan.task, plan.policy)
             for id, body in zip(members, bodies, strict=True)
         ]
-    columns: dict[str, Sequence[object]] = {"id": members, "payload": db.set_aside(members, bodies)}
+    columns: dict[str, Sequence[object]] = {
+        "id": members,
+        "payload": db.keep_apart(members, bodies),
+    }
     if schedules:
         columns["schedule"] = schedules
     db.insert("taskferry_jobs", shared, columns)
@@ -100,7 +103,7 @@ def enqueue_workflow(db: Session, sealer: Sealer, name: str, steps: Sequence[Ste
     for index, row in enumerate(rows):
         alike[tuple(row)].append(index)
     db.run("INSERT INTO taskferry_workflows VALUES (?, ?, ?)", batch, name, db.now())
-    inline = db.set_aside(members, payloads)
+    inline = db.keep_apart(members, payloads)
     for fields, indexes in alike.items():
         columns: dict[str, Sequence[object]] = {
             "id": [members[index] for index in indexes],

@@ -89,7 +89,7 @@ _INITIAL = (
     "CREATE INDEX taskferry_jobs_label ON taskferry_jobs (label, id) WHERE label IS NOT NULL",
     """CREATE INDEX taskferry_jobs_parked ON taskferry_jobs (limit_key, queue, priority DESC, id)
         WHERE parked = 1""",
-    # The payloads that `Session.set_aside` kept out of their jobs' rows.
+    # The payloads that `Session.keep_apart` left out of their jobs' rows.
     "CREATE TABLE taskferry_payloads (job_id {bigint} PRIMARY KEY, payload {blob} NOT NULL)",
     # Only attempts that did not succeed: the job's own row describes the one that did.
     """CREATE TABLE taskferry_attempts (

@@ -98,7 +98,7 @@ class SQLiteSession(Session):
         for count, chunk in _chunks(list(chain.from_iterable(rows)), 0, len(types)):
             self.cursor.execute(_update_sql(sql, len(types), count), [*chunk, *shared])
 
-    def set_aside(self, jobs: Sequence[int], payloads: Sequence[bytes]) -> Sequence[bytes | None]:
+    def keep_apart(self, jobs: Sequence[int], payloads: Sequence[bytes]) -> Sequence[bytes | None]:
         if max(map(len, payloads), default=0) <= _INLINE:
             return payloads
         if not self.connection.in_transaction:
