@@ -80,8 +80,7 @@ def test_search_and_filters(kit, monkeypatch, few, reach):
 def test_a_long_list_sorts_and_searches_its_newest_jobs_and_says_so(monkeypatch):
     monkeypatch.setattr(listing, "_FEW", 2)
     oldest = async_task(tasks.echo, task_name="job-d", group="old")
-    for name in "acb":
-        async_task(tasks.add, 1, task_name=f"job-{name}")
+    *_, newest = (async_task(tasks.add, 1, task_name=f"job-{name}") for name in "acb")
     client = login()
     for query, expected, warns in [
         ({}, "bcad", False),
@@ -100,9 +99,13 @@ def test_a_long_list_sorts_and_searches_its_newest_jobs_and_says_so(monkeypatch)
         assert "".join(re.findall(r">job-(\w)</a>", shown)) == expected
         assert ("the newest 2 jobs" in shown) is warns
 
-    everything = {"action": "cancel", "select_across": "1", "_selected_action": oldest}
+    everything = {"action": "cancel", "select_across": "1", "_selected_action": newest}
     client.post(f"{ADMIN}/queued/?q=job-", everything)
     assert [job.name for job in Queued.objects.all()] == ["job-a", "job-d"]
+
+    runtime.jobs.requeue(state="cancelled")
+    client.post(f"{ADMIN}/queued/?q=job-", {"action": "cancel", "_selected_action": oldest})
+    assert [job.name for job in Queued.objects.all()] == ["job-b", "job-c", "job-a"]
 
 
 def test_another_stores_jobs_do_not_crowd_a_list(monkeypatch, tmp_path):

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.views.main import ORDER_VAR, PAGE_VAR, SEARCH_VAR
 from django.core.paginator import Paginator
 from django.db.models.expressions import RawSQL
@@ -107,7 +108,9 @@ def _within_reach(request: HttpRequest, model: Any, term: str) -> list[str]:
         "backend": _backend(),
         "limit": _FEW,
     }
-    jobs, exact = current().jobs, []
+    # Jobs ticked for an action may have been pushed out of reach since the list was drawn.
+    exact = [id for id in request.POST.getlist(ACTION_CHECKBOX_NAME) if ids.parse(id)]
+    jobs = current().jobs
     if term and "\0" not in term:
         named = model.objects.by_scanning().filter(name=term)
         exact += named.values_list("id", flat=True)[:_FEW]
