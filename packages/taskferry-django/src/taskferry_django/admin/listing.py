@@ -97,7 +97,7 @@ class Reach(admin.SimpleListFilter):
             return queryset
         if request.method == "GET":
             _offer_all(request, term)
-        return queryset.among(_within_reach(request, queryset.model, term))
+        return queryset.with_ids(_within_reach(request, queryset.model, term))
 
 
 def _within_reach(request: HttpRequest, model: Any, term: str) -> list[str]:

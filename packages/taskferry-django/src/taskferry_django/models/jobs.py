@@ -17,7 +17,7 @@ from taskferry_django.models import fields
 
 _LATEST_ERROR = """SELECT substr(error_type || ': ' || error_message, 1, 200)
     FROM taskferry_attempts WHERE job_id = {t}.id AND number = {t}.attempt"""
-_AMONG = {
+_WITH_IDS = {
     "sqlite": ("id IN (SELECT value FROM json_each(%s))", "[%s]"),
     "postgresql": ("id = ANY(CAST(%s AS bigint[]))", "{%s}"),
 }
@@ -39,10 +39,10 @@ class _Jobs(models.QuerySet[Any]):
             )
         return super().update(**changes)
 
-    def among(self, chosen: Iterable[str]) -> "_Jobs":
+    def with_ids(self, chosen: Iterable[str]) -> "_Jobs":
         """Like `id__in`, which is slow for thousands of ids."""
         numbers = ",".join(str(int(id, 16)) for id in chosen)
-        sql, value = _AMONG[connections[self.db].vendor]
+        sql, value = _WITH_IDS[connections[self.db].vendor]
         return self.filter(RawSQL(sql, [value % numbers], models.BooleanField()))
 
 

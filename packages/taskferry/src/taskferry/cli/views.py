@@ -86,7 +86,7 @@ def note_unknown_queue(runtime: Runtime, queue: str | None, backend: str | None)
     """A mistyped name must not pass for a queue with nothing wrong."""
     if queue is None:
         return
-    known = runtime.jobs.stats(backend).queues
+    known = runtime.jobs.stats(backend, at_most=1).queues
     if known and queue.strip() not in known:
         output.note(f"Queue {queue.strip()!r} has no jobs. {suggestion(queue, known)}")
 

@@ -78,7 +78,7 @@ def _finished(
         AND queue = found.queue"""
     numbers = ", ".join(f"({at})" for at in range(count))
 
-    def counted(
+    def by_queue(
         slices: Collection[int], condition: str, *values: object
     ) -> dict[int, Counter[str]]:
         counts: dict[int, Counter[str]] = {at: Counter() for at in slices}
@@ -101,9 +101,9 @@ def _finished(
         return counts
 
     # With the state as a parameter, no other index can serve.
-    samples = counted(range(count), f"state = ? AND {SAMPLED}", state.value)
+    samples = by_queue(range(count), f"state = ? AND {SAMPLED}", state.value)
     quiet = [at for at, sample in samples.items() if sample.total() < _ENOUGH_SAMPLES]
-    exact = counted(quiet, queues.in_state(state)) if quiet else {}
+    exact = by_queue(quiet, queues.in_state(state)) if quiet else {}
     return [
         (exact[at], True)
         if at in exact

@@ -86,7 +86,7 @@ class Session(ABC):
         """Tell listeners, once the transaction commits."""
 
     def keep_apart(self, jobs: Sequence[int], payloads: Sequence[bytes]) -> Sequence[bytes | None]:
-        """Write any to `taskferry_payloads`, and return what is left for the jobs' rows."""
+        """Return the payloads, with None for any that this wrote to `taskferry_payloads`."""
         return payloads
 
     def value(self, sql: str, *parameters: object) -> Any:
@@ -135,9 +135,9 @@ class Dialect(ABC):
     def write(self, work: Work[T], connection: object = None, *, single: bool = False) -> T:
         """Run `work` in one transaction, and return once that is durable.
 
-        The work must be safe to repeat until it commits. `single` promises that it is one new
-        job, which may save a BEGIN. With the caller's `connection`, the work
-        joins its transaction, and leaves it usable if the work fails.
+        The work must be safe to repeat until it commits. `single` promises that it is one new job,
+        which may save a BEGIN. With the caller's `connection`, the work joins its transaction, and
+        leaves it usable if the work fails.
         """
 
     def listen(self, topic: Topic, callback: Callable[[], None]) -> Listener:
